@@ -1,0 +1,85 @@
+"""What is stored about each measurement. docs/records.md describes every field."""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import dataclass, field
+from typing import Literal
+
+SCHEMA_VERSION = 1
+
+Status = Literal["ok", "wrong", "failed", "timeout", "unsupported", "not-run"]
+GENERATED = "generated"
+MEMORY = "memory"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """Where, when and with what a measurement was made."""
+
+    run: str
+    started: str  # ISO 8601, UTC
+    machine: str
+    commit: str  # empty when the installation has no history
+    dirty: bool
+    device: str  # a CPU's name includes its usable cores
+    backend: str
+    target: str  # the backend and its runtime, such as `opencl:pocl`
+    threads: int | None  # None on a GPU
+    hardware: dict[str, str | int] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseRecord(Provenance):
+    """One variant of one workload at one size on one target."""
+
+    workload: str
+    definition: str  # a hash of the problem: results under different ones are never compared
+    size: str  # a named size, or `custom` after --set
+    parameters: dict[str, int | float]
+    precision: str
+    layout: str
+    offload: str
+    images: int = 1
+    implementation: str = GENERATED
+    tuned: bool = False
+    status: Status
+    reason: str = ""
+    time_samples: list[float] = field(default_factory=list)  # seconds a call, data resident
+    total_samples: list[float] = field(default_factory=list)  # seconds a call, with all copies
+    calls_per_sample: int | None = None
+    bytes: int | None = None
+    flops: int | None = None
+    data_bytes: int | None = None  # the size of the arrays, which decides the cache level
+    to_device_bytes: int | None = None
+    to_host_bytes: int | None = None
+    host_copies: bool = False  # the device is the host's CPU, so its copies cross no link
+    launches: int | None = None
+    compile_s: float | None = None
+    answer: float | None = None
+    source: str = ""  # content hashes of texts in the store
+    code: str = ""
+
+    @property
+    def time_s(self) -> float | None:
+        return statistics.median(self.time_samples) if self.time_samples else None
+
+    @property
+    def total_s(self) -> float | None:
+        return statistics.median(self.total_samples) if self.total_samples else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CeilingRecord(Provenance):
+    """The best rates that the probes reached on one target."""
+
+    status: Status
+    reason: str = ""
+    cache_bytes: dict[str, int] = field(default_factory=dict)  # by level, over all usable cores
+    bytes_per_s: dict[str, float] = field(default_factory=dict)  # by cache level, and `memory`
+    flops_per_s: dict[str, float] = field(default_factory=dict)  # by precision
+    probes: dict[str, float] = field(default_factory=dict)  # every probe's own best rate
+
+
+Record = CaseRecord | CeilingRecord
