@@ -1,0 +1,60 @@
+"""Records of invented devices. The defaults give round numbers: 48 GB/s under a ceiling of 100."""
+
+from portamark.records.schema import CaseRecord, CeilingRecord
+from portamark.records.store import Store
+
+CPU = "Invented CPU (2 cores)"
+GPU = "Invented GPU"
+
+
+def provenance(day=1, target="cpu"):
+    return {
+        "run": f"run-{day:02}",
+        "started": f"2026-01-{day:02}T12:00:00+00:00",
+        "machine": "bench",
+        "commit": "0123456789abcdef0123456789abcdef01234567",
+        "dirty": False,
+        "device": CPU,
+        "backend": target.partition(":")[0],
+        "target": target,
+        "threads": 2,
+        "hardware": {"cores": 2, "isa": "avx512"},
+        "versions": {"numba": "0.61.0", "python": "3.11.7"},
+    }
+
+
+def case(time=0.5, total=None, *, day=1, target="cpu", **fields):
+    """A triad whose median times are `time` and `total`, from the run of that `day`."""
+    defaults = {
+        "workload": "stream.triad",
+        "definition": "first",
+        "size": "large",
+        "parameters": {"n": 10**9},
+        "precision": "float64",
+        "layout": "source",
+        "offload": "region",
+        "status": "ok",
+        "time_samples": [time * 4, time, time / 2],
+        "total_samples": [total or time],
+        "bytes": 24 * 10**9,
+        "flops": 2 * 10**9,
+        "data_bytes": 24 * 10**9,
+    }
+    return CaseRecord(**provenance(day, target) | defaults | fields)
+
+
+def ceiling(memory=100e9, *, day=1, target="cpu", **fields):
+    defaults = {
+        "status": "ok",
+        "cache_bytes": {"L1": 64_000, "L2": 2_000_000, "L3": 32_000_000},
+        "bytes_per_s": {"L1": 800e9, "L2": 400e9, "L3": 200e9, "memory": memory},
+        "flops_per_s": {"float32": 500e9, "float64": 250e9},
+    }
+    return CeilingRecord(**provenance(day, target) | defaults | fields)
+
+
+def stored(folder, *records):
+    store = Store(folder)
+    for record in records:
+        store.append(record)
+    return store
