@@ -1,0 +1,1 @@
+"""Metrics, figures and pages, made from stored records alone."""

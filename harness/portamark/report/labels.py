@@ -1,0 +1,104 @@
+"""How platforms, problems, variants and numbers are spelt. All of it is plain text."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from portamark.records.export import spell_parameters
+from portamark.records.schema import GENERATED, CaseRecord
+from portamark.report.selection import Platform, Problem, grouped
+
+MISSING = "\N{EN DASH}"
+
+
+class Labels:
+    """Names that say enough to tell these records apart."""
+
+    def __init__(self, records: Sequence[CaseRecord]) -> None:
+        platforms = grouped(records, Platform.of)
+        self._namesakes = Counter(platform.device for platform in platforms)
+        self._sizes = {
+            problem: min((record.size for record in group), key=lambda size: size == "custom")
+            for problem, group in grouped(records, Problem.of).items()
+        }
+        self._thread_counts = {
+            platform: {record.threads for record in group if record.threads}
+            for platform, group in platforms.items()
+        }
+
+    def platform(self, platform: Platform) -> str:
+        if self._namesakes[platform.device] > 1:
+            return f"{platform.device} on {platform.machine}"
+        return platform.device
+
+    def problem(self, problem: Problem) -> str:
+        """What tells a problem from the others of its workload."""
+        parts = [self._sizes[problem], spell_parameters(dict(problem.parameters))]
+        return ", ".join(filter(None, [*parts, problem.precision]))
+
+    def variant(self, record: CaseRecord) -> str:
+        """A case's target, and whatever else is not the default. Granularity is shown apart."""
+        parts = [series(record)]
+        if record.layout != "source":
+            parts.append(record.layout)
+        if record.threads and len(self._thread_counts[Platform.of(record)]) > 1:
+            parts.append(counted(record.threads, "thread"))
+        if record.images > 1:
+            parts.append(counted(record.images, "image"))
+        if record.tuned:
+            parts.append("tuned")
+        return ", ".join(filter(None, parts))
+
+
+def series(record: CaseRecord) -> str:
+    if record.implementation == GENERATED:
+        return record.target
+    return f"{record.implementation} ({record.target} baseline)"
+
+
+def file_stem(*names: str) -> str:
+    """A safe file name that shows the first name and depends on them all."""
+    readable = re.sub(r"[^a-z0-9]+", "-", names[0].lower())[:40].strip("-")
+    digest = hashlib.sha256(ascii(names).encode()).hexdigest()[:10]
+    return f"{readable}-{digest}".lstrip("-")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, or more for a number over 1,000, and never an exponent."""
+    if value is None:
+        return MISSING
+    if value == 0:
+        return "0"
+    exponent = int(f"{value:.2e}".partition("e")[2])
+    return f"{value:,.{max(0, 2 - exponent)}f}"
+
+
+def percent(fraction: float | None) -> str:
+    if fraction is None:
+        return MISSING
+    if fraction == 0:
+        return "0"
+    return "<0.1%" if fraction < 0.0005 else f"{fraction:.1%}"
+
+
+def seconds(value: float | None) -> str:
+    return _scaled(value, {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1})
+
+
+def size(value: float | None) -> str:
+    return "0" if value == 0 else _scaled(value, {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9})
+
+
+def _scaled(value: float | None, units: dict[str, float]) -> str:
+    if value is None:
+        return MISSING
+    fitting = [unit for unit, scale in units.items() if value >= scale]
+    unit = fitting[-1] if fitting else next(iter(units))
+    return f"{number(value / units[unit])} {unit}"

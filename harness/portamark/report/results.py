@@ -1,0 +1,98 @@
+"""Each standing record with the numbers derived from it. Pages and figures only show these."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from portamark.records.schema import GENERATED, CaseRecord
+from portamark.report import metrics
+from portamark.report.ceilings import Attainment, Ceilings, Roof, attainment
+from portamark.report.selection import Platform, Problem, grouped
+
+Clock = Literal["time_s", "total_s"]
+CLOCKS: tuple[Clock, ...] = ("time_s", "total_s")
+REGION = "region"
+
+
+@dataclass(frozen=True)
+class Result:
+    record: CaseRecord
+    platform: Platform
+    problem: Problem
+    time_s: float | None
+    total_s: float | None
+    gb_per_s: float | None
+    gflop_per_s: float | None
+    roof: Roof | None
+    architectural: Attainment
+    application: dict[Clock, float]  # efficiency, on each clock that ranks this case
+
+    @property
+    def borrows_ceiling(self) -> bool:
+        return self.roof is not None and self.roof.ceiling.run != self.record.run
+
+
+def granularity(record: CaseRecord) -> str:
+    """A baseline has none of its own, and stands beside `region`."""
+    return record.offload if record.implementation == GENERATED else REGION
+
+
+def ranked_by(record: CaseRecord, clock: Clock) -> bool:
+    """Whether `clock` may rank a case. `time_s` omits copies, so it ranks one granularity only."""
+    return clock == "total_s" or granularity(record) == REGION
+
+
+def derive(records: Sequence[CaseRecord], ceilings: Ceilings) -> list[Result]:
+    """A result for each record. They must be a selection's, so that no case is there twice."""
+    contests = grouped(records, lambda record: (Problem.of(record), Platform.of(record)))
+    results = []
+    for rivals in contests.values():
+        best = _best_times(rivals)
+        results += [_result(record, best, ceilings) for record in rivals]
+    return results
+
+
+def _verified_time(record: CaseRecord, clock: Clock) -> float | None:
+    seconds = record.time_s if clock == "time_s" else record.total_s
+    return seconds if record.status == "ok" and seconds is not None and seconds > 0 else None
+
+
+def _ranked_times(record: CaseRecord) -> dict[Clock, float]:
+    times = {clock: _verified_time(record, clock) for clock in CLOCKS if ranked_by(record, clock)}
+    return {clock: seconds for clock, seconds in times.items() if seconds}
+
+
+def _best_times(rivals: Iterable[CaseRecord]) -> dict[Clock, float]:
+    best: dict[Clock, float] = {}
+    for record in rivals:
+        for clock, seconds in _ranked_times(record).items():
+            best[clock] = min(seconds, best.get(clock, seconds))
+    return best
+
+
+def _result(record: CaseRecord, best: dict[Clock, float], ceilings: Ceilings) -> Result:
+    time_s = _verified_time(record, "time_s")
+    roof = ceilings.roof(record) if time_s else None
+
+    def rate(count: int | None) -> float | None:
+        return metrics.giga_rate(count, time_s) if time_s and count is not None else None
+
+    return Result(
+        record=record,
+        platform=Platform.of(record),
+        problem=Problem.of(record),
+        time_s=time_s,
+        total_s=_verified_time(record, "total_s"),
+        gb_per_s=rate(record.bytes),
+        gflop_per_s=rate(record.flops),
+        roof=roof,
+        architectural=(
+            attainment(record, time_s, roof) if time_s else Attainment(why_none="no verified time")
+        ),
+        application={
+            clock: metrics.application_efficiency(best[clock], seconds)
+            for clock, seconds in _ranked_times(record).items()
+        },
+    )

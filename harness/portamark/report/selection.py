@@ -1,0 +1,93 @@
+"""What makes two records the same platform, problem or case, and which records stand."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from portamark.records.schema import CaseRecord, Provenance
+
+_Item = TypeVar("_Item")
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+class Platform(NamedTuple):
+    device: str
+    machine: str
+
+    @classmethod
+    def of(cls, record: Provenance) -> Platform:
+        return cls(record.device, record.machine)
+
+
+class Problem(NamedTuple):
+    """Times are compared only within one of these."""
+
+    workload: str
+    definition: str
+    parameters: tuple[tuple[str, int | float], ...]
+    precision: str
+
+    @classmethod
+    def of(cls, record: CaseRecord) -> Problem:
+        parameters = tuple(sorted(record.parameters.items()))
+        return cls(record.workload, record.definition, parameters, record.precision)
+
+
+class Case(NamedTuple):
+    """Records that share one of these are repeats of one measurement."""
+
+    problem: Problem
+    platform: Platform
+    implementation: str
+    target: str
+    layout: str
+    offload: str
+    threads: int
+    images: int
+    tuned: bool
+
+    @classmethod
+    def of(cls, record: CaseRecord) -> Case:
+        return cls(
+            Problem.of(record),
+            Platform.of(record),
+            record.implementation,
+            record.target,
+            record.layout,
+            record.offload,
+            record.threads or 0,
+            record.images,
+            record.tuned,
+        )
+
+
+@dataclass(frozen=True)
+class Selection:
+    records: list[CaseRecord]  # one for each case, ordered by problem, platform and variant
+    repeated: int  # left out, because another record of the case stands
+    outdated: dict[str, int]  # left out for another definition, by workload
+
+
+def select(records: Iterable[CaseRecord]) -> Selection:
+    """The newest record of each case, under the newest definition of its workload."""
+    # `not-run` sorts first, so that it stands only where nothing was ever measured.
+    ordered = sorted(records, key=lambda record: (record.status != "not-run", record.started))
+    definitions = {record.workload: record.definition for record in ordered}
+    outdated = Counter(r.workload for r in ordered if r.definition != definitions[r.workload])
+    standing = {Case.of(r): r for r in ordered if r.definition == definitions[r.workload]}
+    return Selection(
+        records=[standing[case] for case in sorted(standing)],
+        repeated=len(ordered) - outdated.total() - len(standing),
+        outdated=dict(sorted(outdated.items())),
+    )
+
+
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    """Items by key, with both in their first order."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)

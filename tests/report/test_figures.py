@@ -1,0 +1,59 @@
+import itertools
+
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+from made_records import case, ceiling
+from portamark.report.ceilings import Ceilings
+from portamark.report.figures import bandwidth_figure, roofline_figure
+from portamark.report.frame import rates_frame
+from portamark.report.labels import Labels
+from portamark.report.results import derive
+
+
+def frame(records, probes):
+    return rates_frame(derive(records, Ceilings(probes)), Labels(records))
+
+
+def test_each_bar_has_its_own_label_and_the_ceiling_of_its_run():
+    records = [case(0.5), case(1.0, day=2, target="opencl:pocl"), case(0.1, parameters={"n": 1})]
+    (axes,) = bandwidth_figure(frame(records, [ceiling(100e9), ceiling(80e9, day=2)])).axes
+    names = {text.get_position()[1]: text.get_text() for text in reversed(axes.texts)}
+    lines = {line[:, 1].mean(): line[0, 0] for line in axes.collections[0].get_segments()}
+    bars = [(bar.get_center()[1], bar.get_width()) for bar in axes.patches]
+
+    def at(row, values):
+        return values[min(values, key=lambda place: abs(place - row))]
+
+    assert [(at(row, names), width, at(row, lines)) for row, width in bars] == [
+        ("cpu", 48, 100),
+        ("opencl:pocl", 24, 80),
+        ("cpu", 240, 100),
+    ]
+    assert "time_s (GB/s)" in axes.get_xlabel()
+
+
+def test_the_roofline_has_the_point_and_the_ridge():
+    (axes,) = roofline_figure(frame([case(), case(flops=0, workload="copy")], [ceiling()])).axes
+    (points,), (roof,) = axes.collections, axes.lines
+    assert points.get_offsets().tolist() == [pytest.approx([2 / 24, 4])]
+    start, ridge, _ = roof.get_xydata()
+    assert list(ridge) == [2.5, 250]
+    assert start[1] / start[0] == pytest.approx(100)
+    assert "time_s (GFLOP/s)" in axes.get_ylabel()
+
+
+@pytest.mark.parametrize("draw", [bandwidth_figure, roofline_figure])
+def test_labels_fit_and_do_not_overlap(draw):
+    records = [
+        case(workload=f"group.workload{index}", target=target, data_bytes=10 ** (3 + index % 7))
+        for index in range(16)
+        for target in ("cpu", "opencl:intel")
+    ]
+    figure = draw(frame(records, [ceiling()]))
+    FigureCanvasAgg(figure).draw()
+    texts = [text for axes in figure.axes for text in (*axes.texts, axes.xaxis.label)]
+    texts += [text for legend in figure.legends for text in legend.get_texts()]
+    boxes = [text.get_window_extent() for text in texts]
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))

@@ -1,0 +1,159 @@
+import html
+import os
+import re
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from made_records import GPU, case, ceiling, stored
+from portamark.errors import UsageError
+from portamark.records.store import Store
+from portamark.report.site import write_report
+
+
+def report(tmp_path, *records):
+    return write_report(stored(tmp_path / "results", *records), tmp_path / "reports")
+
+
+def words(page):
+    body = page.read_text(encoding="utf-8").partition("<body>")[2]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+
+def device_words(index):
+    (page,) = index.parent.glob("devices/*.html")
+    return words(page)
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
+
+
+def test_no_cases_says_what_to_run(tmp_path):
+    with pytest.raises(UsageError, match="run `portamark run`"):
+        report(tmp_path, ceiling())
+    assert not (tmp_path / "reports").exists()
+
+
+def test_the_numbers_of_one_device_reach_the_pages(tmp_path):
+    copies = {"host_copies": True, "to_device_bytes": 2 * 10**9, "to_host_bytes": 10**9}
+    index = report(
+        tmp_path,
+        ceiling(),
+        case(0.2, dirty=True),
+        case(0.5, total=2.0, target="opencl:pocl", **copies),
+        case(0.123, workload="stream.dot", status="wrong", reason="the sum is 0"),
+    )
+    assert index == tmp_path / "reports" / "index.html"
+    overview, device = words(index), device_words(index)
+    for text in (
+        "Only one device was measured",
+        "57.1% 57.1% on 2 of 2 100.0% 40.0%",  # 2 / (1 + 2.5)
+        "18.2% 18.2% on 2 of 2 100.0% 10.0%",  # 2 / (1 + 10)
+        "68.6% 68.6% on 2 of 2 120.0% ▲ 48.0%",  # 2 / (1 / 1.2 + 1 / 0.48)
+        "1 case ran above the measured ceiling",
+        "opencl:pocl are host copies",
+        "wrong the sum is 0",
+    ):
+        assert text in overview
+    for text in (
+        "opencl:pocl 500 ms 48.0 100 4.00 250 48.0% memory",
+        "500 ms 40.0% 2.00 s 10.0% 2.00 GB / 1.00 GB host copies 3 / 1",
+        "0123456789ab dirty",
+        "numba 0.61.0",
+        "wrong the sum is 0",
+    ):
+        assert text in device
+    assert "123 ms" not in device
+
+
+def test_left_out_records_and_a_borrowed_ceiling_are_declared(tmp_path):
+    old = case(definition="old"), case(definition="old", target="cuda")
+    index = report(tmp_path, ceiling(), *old, case(day=2), case(day=3))
+    assert "left out 2 records of an older definition" in words(index)
+    assert "1 repeated record" in words(index)
+    assert "Some ceilings come from another run" in words(index)
+    assert "ceiling from another run, run-01" in device_words(index)
+
+
+def test_no_ceiling_says_why(tmp_path):
+    text = device_words(report(tmp_path, case(), ceiling(status="failed", reason="out of memory")))
+    assert "No ceiling was measured on this device" in text
+    assert "out of memory" in text
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"status": "failed", "time_samples": [], "total_samples": []},
+        {"status": "not-run"},
+        {"bytes": None, "flops": None, "data_bytes": None},
+        {"bytes": 0},
+        {"flops": 0},
+        {"time_samples": [0.0], "total_samples": []},
+        {"offload": "loop"},
+        {"implementation": "openmp"},
+        {"precision": "int32", "parameters": {}},
+    ],
+    ids=str,
+)
+def test_a_lone_sparse_record_makes_a_clean_report(tmp_path, fields):
+    index = report(tmp_path, ceiling(), case(**fields))
+    assert not re.search(r"\b(nan|None|inf)\b", words(index) + device_words(index))
+
+
+def test_every_link_leads_to_a_file_of_the_report(tmp_path):
+    store = Store(tmp_path / "results")
+    texts = {"source": store.put_text("a[i] < b"), "code": store.put_text("__kernel void f()")}
+    index = report(
+        tmp_path,
+        case(**texts),
+        case(device=GPU, target="cuda", threads=None, source="0" * 20),
+        case(machine="other", status="timeout"),
+    )
+    assert "Only one device" not in words(index)
+    reached = set()
+    for page in index.parent.rglob("*.html"):
+        for link in re.findall(r'(?:href|src)="([^"]*)"', page.read_text(encoding="utf-8")):
+            name, _, anchor = link.partition("#")
+            target = (page.parent / name).resolve() if name else page
+            assert not anchor or f'id="{anchor}"' in target.read_text(encoding="utf-8")
+            reached.add(target)
+    assert reached == set(index.parent.rglob("*.*"))
+    assert "a[i] < b" in words(index.parent / "code" / f"{texts['source']}.html")
+
+
+@pytest.mark.filterwarnings("error")
+def test_names_stay_text(tmp_path):
+    name = r'_../<b id="x">$\oops{$ & 名'
+    fields = dict.fromkeys(("device", "machine", "workload", "target", "size", "offload"), name)
+    index = report(tmp_path, case(**fields), case(**fields, day=2, layout="a", status="failed"))
+    for path in index.parent.rglob("*.*"):
+        assert re.fullmatch(r"[a-z0-9-]+\.(html|svg)", path.name)
+        assert "<b id" not in path.read_text(encoding="utf-8")
+    assert name in words(index)
+    figures = list(index.parent.glob("figures/*.svg"))
+    assert len(figures) == 2
+    for figure in figures:
+        assert name in ElementTree.parse(figure).getroot().itertext()
+
+
+def test_rewriting_leaves_no_stale_page(tmp_path):
+    report(tmp_path, case(device=GPU))
+    index = report(tmp_path, case(day=2, definition="second"))
+    write_report(Store(tmp_path / "results"), tmp_path / "fresh")
+    assert contents(index.parent) == contents(tmp_path / "fresh")
+
+
+def test_another_process_with_other_settings_writes_the_same_bytes(tmp_path):
+    index = report(tmp_path, ceiling(), case(), case(1.0, target="opencl:pocl", workload="b"))
+    (tmp_path / "matplotlibrc").write_text("text.usetex: True\nlines.linewidth: 9\n")
+    script = (
+        "from pathlib import Path; from portamark.report import site;"
+        "site.write_report(site.Store(Path('results')), Path('again'))"
+    )
+    environment = os.environ | {"PYTHONHASHSEED": "7", "SOURCE_DATE_EPOCH": "1"}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+    assert contents(index.parent) == contents(tmp_path / "again")
