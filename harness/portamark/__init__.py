@@ -1,0 +1,42 @@
+"""One directive-annotated Python source, run on CUDA, OpenCL and the CPU."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from portamark.errors import (
+    PortamarkError,
+    SourceError,
+    UnavailableError,
+    UnsupportedError,
+    UsageError,
+)
+
+if TYPE_CHECKING:
+    from portamark.measure.workload import Known, Workload
+    from portamark.runtime.offload import offload
+
+__all__ = [
+    "Known",
+    "PortamarkError",
+    "SourceError",
+    "UnavailableError",
+    "UnsupportedError",
+    "UsageError",
+    "Workload",
+    "offload",
+]
+
+# Imported on first use, so that the command line starts without NumPy.
+_MODULES = {
+    "offload": "runtime.offload",
+    "Workload": "measure.workload",
+    "Known": "measure.workload",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'portamark' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"portamark.{_MODULES[name]}"), name)

@@ -1,0 +1,1 @@
+"""One small device interface, and its CPU, OpenCL and CUDA implementations."""

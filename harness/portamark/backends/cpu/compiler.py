@@ -1,0 +1,89 @@
+"""Generated Python to object code, through Numba."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir as llvm
+from numba import types
+from numba.core import cgutils, compiler, registry
+from numba.core.compiler_lock import global_compiler_lock
+
+from portamark import ir
+from portamark.backends.cpu.team import HEADER_SLOTS
+from portamark.backends.cpu.vectors import LONG, WORD
+from portamark.backends.cpu.vocabulary import NAMESPACE, numba_type
+from portamark.codegen.printer import identifier
+
+
+def compile_library(program: ir.Program, text: str, symbol: str) -> Any:
+    """Numba's library, with the two entry points that `Team` calls."""
+    namespace = {**NAMESPACE, "__name__": __name__}
+    exec(compile(text, f"<{program.name}>", "exec"), namespace)
+    arguments = (
+        *(types.CPointer(numba_type(array.type.name)) for array in program.pointers),
+        *(numba_type(var.type.name) for var in program.scalars),
+        *(types.int64, types.int64),
+    )
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.error_model, flags.noalias = "numpy", not program.aliased
+    flags.fastmath = False if program.exact else {"contract"}
+    target = registry.cpu_target
+    with global_compiler_lock:
+        context = target.target_context
+        library = context.codegen().create_library(symbol)
+        library.enable_object_caching()
+        function = namespace[identifier(program.name)]
+        kernel = compiler.compile_extra(
+            target.typing_context, context, function, arguments, types.none, flags, {}, library
+        )
+        module = library.create_ir_module(symbol)
+        _add_team_entry(module, symbol, _add_entry(module, symbol, context, kernel.fndesc))
+        library.add_ir_module(module)
+        library.finalize()
+    return library
+
+
+def _slot(builder: Any, block: Any, position: int, kind: Any) -> Any:
+    return builder.load(builder.bitcast(builder.gep(block, [LONG(position)]), kind.as_pointer()))
+
+
+def _add_entry(module: Any, symbol: str, context: Any, kernel: Any) -> Any:
+    """`symbol(block, first, step)` runs workers `first`, `first + step`, ... of a launch."""
+    entry = llvm.Function(
+        module, llvm.FunctionType(llvm.VoidType(), [LONG.as_pointer(), LONG, LONG]), symbol
+    )
+    entry.attributes.add("noinline")
+    builder, (block, first, step) = llvm.IRBuilder(entry.append_basic_block()), entry.args
+    callee = context.declare_function(module, kernel)
+    workers = _slot(builder, block, HEADER_SLOTS - 1, LONG)
+    arguments = [
+        _slot(builder, block, position, context.get_value_type(kind))
+        for position, kind in enumerate(kernel.argtypes[:-2], start=HEADER_SLOTS)
+    ]
+    with cgutils.for_range_slice(builder, first, workers, step) as (worker, _):
+        context.call_conv.call_function(
+            builder,
+            callee,
+            types.none,
+            kernel.argtypes,
+            [*arguments, worker, workers],
+            attrs=("noinline",),
+        )
+    builder.ret_void()
+    return entry
+
+
+def _add_team_entry(module: Any, symbol: str, entry: Any) -> None:
+    """`symbol_team(block)` asks OpenMP, through the block's first two slots, which thread it is."""
+    team = llvm.Function(
+        module, llvm.FunctionType(llvm.VoidType(), [LONG.as_pointer()]), f"{symbol}_team"
+    )
+    builder, block = llvm.IRBuilder(team.append_basic_block()), team.args[0]
+    query = llvm.FunctionType(WORD, []).as_pointer()
+    answers = [
+        builder.sext(builder.call(_slot(builder, block, k, query), []), LONG) for k in (0, 1)
+    ]
+    builder.call(entry, [block, *answers])
+    builder.ret_void()

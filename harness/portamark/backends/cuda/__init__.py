@@ -1,0 +1,1 @@
+"""The CUDA backend: one runtime over CuPy, or over an emulator on the host."""

@@ -1,0 +1,100 @@
+"""How CUDA and OpenCL spell the same C. Neither text needs a header."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from portamark.ir.functions import OPERATOR_NAMES
+
+
+@dataclass(frozen=True)
+class Dialect:
+    kernel: str
+    helper: str
+    memory: str  # qualifies a pointer to device memory
+    restrict: str
+    shared: str
+    types: Mapping[str, str]
+    long_suffix: str
+    float32_suffix: str  # of mathematical functions
+    infinity: str
+    nan: str
+    places: Mapping[str, str]  # {n} is the axis's number and {x} its letter
+    barrier: str
+    compare_and_swap: Mapping[int, str]  # by size
+    atomics: Mapping[tuple[str, str], str]  # by operator and type
+    extensions: Mapping[str, str]  # a word in the text, and the line that it needs
+
+
+_SMALL_TYPES = {
+    "bool": "bool",
+    "int16": "short",
+    "int32": "int",
+    "float32": "float",
+    "float64": "double",
+}
+_ATOMIC_NAMES = {op: name for op, name in OPERATOR_NAMES.items() if op != "*"}
+
+CUDA = Dialect(
+    kernel='extern "C" __global__ void __launch_bounds__({threads})',
+    helper="static __device__ inline",
+    memory="",
+    restrict="__restrict__",
+    shared="__shared__",
+    types=_SMALL_TYPES
+    | {"int8": "signed char", "uint8": "unsigned char", "uint16": "unsigned short"}
+    | {"uint32": "unsigned", "int64": "long long", "uint64": "unsigned long long"},
+    long_suffix="LL",
+    float32_suffix="f",
+    infinity="__int_as_float(0x7f800000)",
+    nan="__int_as_float(0x7fc00000)",
+    places={
+        "thread": "threadIdx.{x}",
+        "threads": "blockDim.{x}",
+        "group": "blockIdx.{x}",
+        "groups": "gridDim.{x}",
+    },
+    barrier="__syncthreads()",
+    compare_and_swap={4: "atomicCAS", 8: "atomicCAS"},
+    atomics={
+        (op, kind): f"atomic{name.title()}"
+        for op, name in _ATOMIC_NAMES.items()
+        for kind in ("int32", "uint32", "uint64", "int64")
+    }
+    | {("+", "float32"): "atomicAdd", ("+", "float64"): "atomicAdd"},
+    extensions={},
+)
+
+OPENCL = Dialect(
+    kernel="__kernel void",
+    helper="static inline",
+    memory="__global ",
+    restrict="restrict",
+    shared="__local",
+    types=_SMALL_TYPES
+    | {"int8": "char", "uint8": "uchar", "uint16": "ushort"}
+    | {"uint32": "uint", "int64": "long", "uint64": "ulong"},
+    long_suffix="L",
+    float32_suffix="",
+    infinity="INFINITY",
+    nan="NAN",
+    places={
+        "thread": "get_local_id({n})",
+        "threads": "get_local_size({n})",
+        "group": "get_group_id({n})",
+        "groups": "get_num_groups({n})",
+    },
+    barrier="barrier(CLK_LOCAL_MEM_FENCE)",
+    compare_and_swap={4: "atomic_cmpxchg", 8: "atom_cmpxchg"},
+    atomics={
+        (op, kind): f"atomic_{name}"
+        for op, name in _ATOMIC_NAMES.items()
+        for kind in ("int32", "uint32")
+    }
+    | {("+", "int64"): "atom_add", ("+", "uint64"): "atom_add"},
+    extensions={
+        "double": "#pragma OPENCL EXTENSION cl_khr_fp64 : enable",
+        "atom_": "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable",
+    },
+)

@@ -1,0 +1,166 @@
+"""Calls that the compiler itself knows: casts, scalar functions, `len` and local arrays."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from portamark import ir
+from portamark.ir import build
+from portamark.ir.types import ELEMENT_TYPES, FLOAT64, Type, type_of_class
+from portamark.language.builder import common_type
+from portamark.language.captures import Captured
+from portamark.language.library import FUNCTIONS, Function
+from portamark.language.scope import MAX_LOCAL_ELEMENTS, Value, View
+
+if TYPE_CHECKING:
+    from portamark.language.expressions import Expressions
+
+_MAKERS: dict[object, inspect.Signature] = {
+    np.empty: inspect.signature(lambda shape, dtype=None: None),
+    np.zeros: inspect.signature(lambda shape, dtype=None: None),
+    np.ones: inspect.signature(lambda shape, dtype=None: None),
+    np.full: inspect.signature(lambda shape, fill_value, dtype=None: None),
+    np.array: inspect.signature(lambda object, dtype=None: None),
+}
+_FILLS: dict[object, ir.Expr] = {np.zeros: build.ZERO, np.ones: build.ONE}
+
+
+def call_known(expressions: Expressions, node: ast.Call, function: object) -> Value | None:
+    """The value of the call, or None if `function` is not one that the compiler knows."""
+    if not isinstance(function, Hashable):
+        return None
+    if function in _MAKERS:
+        return _local_array(expressions, node, function)
+    if function is len:
+        return _length(expressions, node)
+    known = FUNCTIONS.get(function)
+    if kind := type_of_class(function):
+        known = Function(lambda ops, value: ops.convert(value, kind))
+    if known is None:
+        return None
+    _require_arguments(expressions, node, known.least, known.most)
+    return known.build(expressions.at(node), *expressions.scalars(node.args))
+
+
+def _require_arguments(
+    expressions: Expressions, node: ast.Call, least: int, most: int | None
+) -> None:
+    if node.keywords or not least <= len(node.args) <= (most or len(node.args)):
+        count = (
+            f"{least}"
+            if least == most
+            else f"{least} or more"
+            if not most
+            else f"{least} or {most}"
+        )
+        problem = f"in a kernel, `{ast.unparse(node.func)}` takes {count} positional argument"
+        raise expressions.at(node).error(problem + "s" * (most != 1), "pass single numbers")
+
+
+def _length(expressions: Expressions, node: ast.Call) -> Value:
+    _require_arguments(expressions, node, 1, 1)
+    value = expressions.value(node.args[0])
+    if isinstance(value, View):
+        return value.shape[0]
+    items = expressions.sequence(value, node.args[0])
+    if items is None:
+        raise expressions.at(node).error("this has no length", "pass an array or a tuple")
+    return build.integer(len(items))
+
+
+def bind(expressions: Expressions, node: ast.Call, signature: inspect.Signature) -> dict[str, Any]:
+    """The call's arguments by parameter name, each as its value and its syntax."""
+    nodes = [*node.args, *(keyword.value for keyword in node.keywords)]
+    given = list(zip(expressions.values(nodes), nodes, strict=True))
+    named = {
+        str(k.arg): each for k, each in zip(node.keywords, given[len(node.args) :], strict=True)
+    }
+    try:
+        return dict(signature.bind(*given[: len(node.args)], **named).arguments)
+    except TypeError as error:
+        problem = f"cannot call `{ast.unparse(node.func)}`: {error}"
+        raise expressions.at(node).error(problem, f"it takes {signature}") from None
+
+
+def _local_array(expressions: Expressions, node: ast.Call, maker: object) -> View:
+    given = bind(expressions, node, _MAKERS[maker])
+    kind = _element_type(expressions, *given["dtype"]) if "dtype" in given else None
+    if maker is np.array:
+        items = expressions.sequence(*given["object"])
+        if items is None:
+            raise expressions.unsupported(node, "a copy of an array", "copy the elements in a loop")
+        return table(expressions, items, node, lambda held: kind or Type(held.name))
+    fill = _FILLS.get(maker)
+    if maker is np.full:
+        fill = expressions.builder.reusable(expressions.as_scalar(*given["fill_value"]))
+        kind = kind or Type(fill.type.name)
+    shape = _fixed_shape(expressions, *given["shape"])
+    view = expressions.context.local_array(
+        "local", kind or FLOAT64, shape, expressions.at(node).where
+    )
+    if fill is not None:
+        index = tuple(expressions.builder.temporary(build.ZERO.type, "k") for _ in shape)
+        store = ir.Store(view.array, index, expressions.at(node).convert(fill, view.array.type))
+        ranges = (
+            ir.Range(k, build.ZERO, n, build.ONE) for k, n in zip(index, view.shape, strict=True)
+        )
+        expressions.builder.emit(*build.nest(tuple(ranges), (store,)))
+    return view
+
+
+def _element_type(expressions: Expressions, value: Value, node: ast.expr) -> Type:
+    try:
+        name = np.dtype(value.value).name if isinstance(value, Captured) else ""
+    except TypeError:
+        name = ""
+    if name not in ELEMENT_TYPES:
+        raise expressions.at(node).error("kernels lack this type", "use one such as `np.float64`")
+    return Type(name)
+
+
+def _fixed_shape(expressions: Expressions, value: Value, node: ast.expr) -> tuple[int, ...]:
+    extents = [
+        expressions.as_scalar(e, node) for e in expressions.sequence(value, node) or (value,)
+    ]
+    shape = tuple(expressions.context.constant(extent) for extent in extents)
+    if not all(isinstance(extent, int) for extent in shape):
+        problem = "the shape of a local array must be known when the loop is compiled"
+        raise expressions.at(node).error(problem, "use a number, or a variable set before the loop")
+    return shape
+
+
+def require_short(expressions: Expressions, length: int, node: ast.expr) -> None:
+    if length > MAX_LOCAL_ELEMENTS:
+        problem = f"a tuple or list in a kernel holds at most {MAX_LOCAL_ELEMENTS} items"
+        raise expressions.at(node).error(problem, "pass a NumPy array")
+
+
+def table(
+    expressions: Expressions,
+    items: tuple[Value, ...],
+    node: ast.expr,
+    element_type: Callable[[Type], Type] = lambda held: held,
+) -> View:
+    """A local array that holds these numbers, or nested tuples of them."""
+    shape = [len(items)]
+    while items and (rows := [expressions.sequence(item, node) for item in items])[0]:
+        if any(row is None or len(row) != len(rows[0] or ()) for row in rows):
+            raise expressions.at(node).error("the rows differ in length", "make them equal")
+        shape.append(len(rows[0] or ()))
+        items = tuple(each for row in rows for each in row or ())
+    if any(isinstance(item, View) for item in items):
+        problem = "an array cannot be chosen by a variable inside a kernel"
+        raise expressions.at(node).error(problem, "choose it before the loop, or stack the arrays")
+    numbers = [expressions.as_scalar(item, node) for item in items]
+    ops = expressions.at(node)
+    kind = element_type(common_type(numbers))
+    view = expressions.context.local_array("table", kind, tuple(shape), ops.where)
+    for position, number in zip(np.ndindex(*shape), numbers, strict=True):
+        index = tuple(map(build.integer, position))
+        expressions.builder.emit(ir.Store(view.array, index, ops.convert(number, view.array.type)))
+    return view

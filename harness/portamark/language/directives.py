@@ -1,0 +1,219 @@
+"""Parsing one `# pragma acc ...` comment."""
+
+from __future__ import annotations
+
+import ast
+import re
+from dataclasses import dataclass, replace
+
+from portamark.errors import Location, SourceError, suggest
+from portamark.ir.functions import REDUCTION_OPERATORS
+
+DATA_CLAUSES = ("copy", "copyin", "copyout", "create", "present")
+_LOOP_CLAUSES = (
+    *("collapse", "reduction", "private", "seq", "independent"),
+    *("gang", "worker", "vector"),
+)
+_CLAUSES = {
+    "parallel loop": (*_LOOP_CLAUSES, "firstprivate", "vector_length", *DATA_CLAUSES),
+    "loop": _LOOP_CLAUSES,
+    "data": DATA_CLAUSES,
+    "update": ("host", "self", "device"),
+    "atomic": ("update", "read", "write"),
+    "routine": ("seq",),
+}
+_BARE = {"seq", "independent", "update", "read", "write"}
+_HINTS = {"gang", "worker", "vector"}
+_NOT_IMPLEMENTED = {"tile", "if", "async", "wait", "device_type", "capture", "cache", "transform"}
+_C_OPERATORS = {"&&": "and", "||": "or"}
+
+# `# pragma: no cover` and its kind belong to other tools. A near miss of ours must not pass
+# for a comment, or its loop would run in the interpreter without a word.
+_DIRECTIVE = re.compile(r"#+\s*pragma\s+acc\b")
+_NEAR_MISS = re.compile(
+    r"#+\s*(?:pragma(?:\s+\w|\s*:?\s*acc)|\$acc\b"
+    r"|(?:p[a-z]{3,6}\s*:?\s+)?acc\s+(?:parallel|kernels|loop|data|update|atomic|routine)\b)",
+    re.IGNORECASE,
+)
+_WORD = re.compile(r"[\s,]*(\w+)\s*")
+
+
+@dataclass(frozen=True)
+class Clause:
+    name: str
+    argument: str | None
+    where: Location
+
+    def items(self) -> list[ast.expr]:
+        """The comma-separated expressions, after a reduction's operator."""
+        text = self.argument or ""
+        text = text.partition(":")[2] if self.name == "reduction" else text
+        try:
+            parsed = ast.parse(f"({text.strip()},)", mode="eval").body
+        except SyntaxError:
+            parsed = None
+        if not isinstance(parsed, ast.Tuple):
+            example = "+:total" if self.name == "reduction" else "a, b"
+            raise SourceError(
+                self.where,
+                f"cannot read the list in `{self.name}`",
+                f"write `{self.name}({example})`",
+            )
+        return parsed.elts
+
+    def names(self) -> list[str]:
+        names = []
+        for item in self.items():
+            if not isinstance(item, ast.Name):
+                problem = (
+                    f"`{self.name}` takes variable names, and `{ast.unparse(item)}` is not one"
+                )
+                raise SourceError(
+                    self.where, problem, "to update an array's elements, use `atomic`"
+                )
+            names.append(item.id)
+        return names
+
+    def count(self) -> int:
+        text = (self.argument or "").strip()
+        if not text.isdecimal() or int(text) < 1:
+            problem = f"`{self.name}` takes a positive whole number"
+            raise SourceError(self.where, problem, f"write it out, as in `{self.name}(2)`")
+        return int(text)
+
+    def operator(self) -> str:
+        op, colon, _ = (part.strip() for part in (self.argument or "").partition(":"))
+        op = _C_OPERATORS.get(op, op)
+        if not colon or op not in REDUCTION_OPERATORS:
+            problem = f"unknown reduction operator `{op}`" if colon else "the operator is missing"
+            mend = f"write `reduction(+:total)`, with one of {' '.join(REDUCTION_OPERATORS)}"
+            raise SourceError(self.where, problem, mend)
+        return op
+
+
+@dataclass(frozen=True)
+class Directive:
+    name: str
+    clauses: tuple[Clause, ...]
+    where: Location
+
+    def all(self, *names: str) -> list[Clause]:
+        return [clause for clause in self.clauses if clause.name in names]
+
+    @property
+    def collapse(self) -> int:
+        return max((clause.count() for clause in self.all("collapse")), default=1)
+
+    @property
+    def private(self) -> list[str]:
+        return [name for clause in self.all("private") for name in clause.names()]
+
+    @property
+    def reductions(self) -> dict[str, Clause]:
+        return {name: clause for clause in self.all("reduction") for name in clause.names()}
+
+
+def parse_directive(comments: list[Location]) -> Directive | None:
+    """The directive in a comment and its continuation lines, or None for any other comment."""
+    first = comments[0]
+    opening = _DIRECTIVE.match(first.snippet)
+    if not opening:
+        if _NEAR_MISS.match(first.snippet):
+            raise SourceError(first, "this is almost a directive", "start it with `# pragma acc`")
+        return None
+    words = _words(replace(first, start=first.start + opening.end()))
+    for comment in comments[1:]:
+        prefix = _DIRECTIVE.match(comment.snippet)
+        words += _words(replace(comment, start=comment.start + (prefix.end() if prefix else 1)))
+    name, clauses = _split_name(words, first)
+    directive = Directive(name, tuple(clauses), first)
+    for clause in clauses:
+        _check_clause(name, clause)
+    _check_together(directive)
+    return directive
+
+
+def _words(where: Location) -> list[Clause]:
+    """Each `word` or `word(argument)`, up to a further `#`."""
+    text = where.text[: where.end].rstrip().removesuffix("\\")
+    words, position = [], where.start
+    while (rest := text[position:].strip(" \t,")) and not rest.startswith("#"):
+        word = _WORD.match(text, position)
+        if not word:
+            stray = replace(where, start=text.index(rest, position), end=len(text))
+            raise SourceError(stray, "cannot read this part of the directive", "remove it")
+        end, argument = word.end(1), None
+        if text[word.end() :].startswith("("):
+            end = _after_closing(text, word.end(), replace(where, start=word.start(1)))
+            argument = text[word.end() + 1 : end - 1]
+        words.append(Clause(word[1], argument, replace(where, start=word.start(1), end=end)))
+        position = end
+    return words
+
+
+def _after_closing(text: str, opening: int, where: Location) -> int:
+    depth = 0
+    for position in range(opening, len(text)):
+        depth += {"(": 1, ")": -1}.get(text[position], 0)
+        if depth == 0:
+            return position + 1
+    raise SourceError(where, "this parenthesis is never closed", "add `)` on the same line")
+
+
+def _split_name(words: list[Clause], where: Location) -> tuple[str, list[Clause]]:
+    for length in (2, 1):
+        name = " ".join(word.name for word in words[:length])
+        if name in _CLAUSES and all(word.argument is None for word in words[:length]):
+            return name, words[length:]
+    if not words:
+        raise SourceError(where, "the directive has no name", suggest("", _CLAUSES))
+    _refuse_unimplemented(words[0])
+    named = words[:2] if len(words) > 1 and words[1].argument is None else words[:1]
+    name = " ".join(word.name for word in named)
+    mend = suggest(name.replace("kernels", "parallel"), _CLAUSES)
+    span = replace(words[0].where, end=named[-1].where.end)
+    raise SourceError(span, f"unknown directive `{name}`", mend)
+
+
+def _refuse_unimplemented(word: Clause) -> None:
+    if word.name in _NOT_IMPLEMENTED:
+        raise SourceError(word.where, f"`{word.name}` is not supported", "remove it")
+
+
+def _check_clause(directive: str, clause: Clause) -> None:
+    _refuse_unimplemented(clause)
+    if clause.name not in _CLAUSES[directive]:
+        problem = f"`{directive}` has no clause `{clause.name}`"
+        raise SourceError(clause.where, problem, suggest(clause.name, _CLAUSES[directive]))
+    if clause.name in _BARE:
+        if clause.argument is not None:
+            raise SourceError(clause.where, f"`{clause.name}` takes no argument", "remove it")
+    elif clause.name in ("collapse", "vector_length"):
+        clause.count()
+    elif clause.name in _HINTS:
+        if clause.argument is not None:
+            clause.count()
+    elif clause.name in ("reduction", "private", "firstprivate"):
+        if clause.name == "reduction":
+            clause.operator()
+        clause.names()
+    else:
+        clause.items()
+
+
+def _check_together(directive: Directive) -> None:
+    if directive.all("seq") and (parallel := directive.all("independent", *_HINTS)):
+        problem = f"`{parallel[0].name}` contradicts `seq`"
+        raise SourceError(parallel[0].where, problem, "keep one of them")
+    once = directive.all("collapse") if directive.name != "atomic" else list(directive.clauses)
+    if len(once) > 1:
+        raise SourceError(once[1].where, f"`{once[0].name}` is already given", "keep one of them")
+    if directive.name in ("data", "update") and not directive.clauses:
+        example = f"{_CLAUSES[directive.name][0]}(a)"
+        raise SourceError(directive.where, "the directive names no array", f"add one: `{example}`")
+    seen: set[str] = set()
+    for clause in directive.all("reduction", "private", "firstprivate"):
+        for name in clause.names():
+            if name in seen:
+                raise SourceError(clause.where, f"`{name}` is listed twice", "keep one of them")
+            seen.add(name)

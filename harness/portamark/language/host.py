@@ -1,0 +1,226 @@
+"""Splits a function into its directive loops and the host code that launches them."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import inspect
+from collections.abc import Callable
+from types import CellType, CodeType, FunctionType
+from typing import Any, Literal
+
+from portamark.errors import SourceError, UsageError, suggest
+from portamark.language.barriers import SESSION, Barriers, Calls, through
+from portamark.language.directives import DATA_CLAUSES, Clause, Directive
+from portamark.language.liveness import Liveness, free_reads
+from portamark.language.loops import Loop
+from portamark.language.source import Source, own_nodes
+
+Mode = Literal["direct", "barriers", "interpreted"]
+_SITES = "_portamark_sites"
+
+
+class HostFunction:
+    """`sites` holds the function's loops and data clauses; host code refers to them by number."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not isinstance(function, FunctionType):
+            raise UsageError(f"`offload` takes a Python function, not a {type(function).__name__}")
+        self.function = function
+        self.source = source = Source(function.__code__)
+        if hasattr(function, "__wrapped__"):
+            problem = f"`{function.__name__}` is already wrapped by another decorator"
+            raise source.error(source.tree, problem, "put `offload` directly above the `def`")
+        if inspect.isgeneratorfunction(function):
+            raise source.error(source.tree, "a generator cannot be offloaded", "return the values")
+        self._liveness = Liveness(source.tree)
+        self.sites: list[Loop | Clause] = []
+        self._find_sites(source.tree.body)
+
+    @property
+    def loops(self) -> list[Loop]:
+        return [site for site in self.sites if isinstance(site, Loop)]
+
+    def _find_sites(self, statements: list[ast.stmt]) -> None:
+        source = self.source
+        for statement in statements:
+            for directive in (*source.before.get(statement, ()), *source.after.get(statement, ())):
+                self._add_clauses(directive)
+            directive = source.directive(statement, "parallel loop", "loop")
+            if (
+                directive
+                and isinstance(statement, ast.For)
+                and self._is_kernel(statement, directive)
+            ):
+                name = f"{source.tree.name}_{len(self.loops) + 1}"
+                live = self._liveness.after[statement]
+                self.sites.append(
+                    Loop(source, statement, directive, name, live, self._shared(statement))
+                )
+            elif isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                self._refuse_hidden_loops(statement)
+            else:
+                self._find_sites(_inner_statements(statement))
+
+    def _add_clauses(self, directive: Directive) -> None:
+        if directive.name == "atomic":
+            problem = "`atomic` stands outside any parallel loop"
+            raise SourceError(directive.where, problem, "add `parallel loop` to the loop around it")
+        known = self.source.local_names | self.function.__globals__.keys()
+        for clause in directive.all(*DATA_CLAUSES, "host", "self", "device"):
+            for item in clause.items():
+                for name in free_reads(item).keys() - known - {"len", "min", "max"}:
+                    mend = suggest(name, sorted(self.source.local_names))
+                    raise SourceError(clause.where, f"`{name}` is not defined", mend)
+            self.sites.append(clause)
+
+    def _is_kernel(self, loop: ast.For, directive: Directive) -> bool:
+        """A `seq` loop around other directive loops stays on the host, and launches them."""
+        inner = (node for node in own_nodes(loop) if isinstance(node, ast.For) and node is not loop)
+        found = (self.source.directive(node, "parallel loop", "loop") for node in inner)
+        return not directive.all("seq") or all(each.all("seq") for each in found if each)
+
+    def _shared(self, loop: ast.For) -> set[str]:
+        """The names that the caller, or host code, could look into."""
+        tree = self.source.tree
+        in_loops = {
+            node
+            for each in own_nodes(tree)
+            if isinstance(each, ast.For)
+            and (d := self.source.directive(each, "parallel loop", "loop"))
+            for node in ast.walk(each)
+            if isinstance(node, ast.Name) and (each is loop or node.id in d.private)
+        }
+        used = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+        read = {node.id for node in used if isinstance(node.ctx, ast.Load) and node not in in_loops}
+        made_here = {node.id for node in used if isinstance(node.ctx, ast.Store)}
+        return read | self.source.parameters | ({node.id for node in used} - made_here)
+
+    def _refuse_hidden_loops(self, definition: ast.stmt) -> None:
+        for node in ast.walk(definition):
+            if getattr(definition, "decorator_list", None) or not isinstance(node, ast.For):
+                continue
+            if directive := self.source.directive(node, "parallel loop"):
+                problem = "this loop is in a nested function, which is not offloaded"
+                raise SourceError(directive.where, problem, "decorate that function with `offload`")
+
+    def compile(self, mode: Mode, sites: list[Any]) -> Callable[..., Any]:
+        """The host code. It takes its session by keyword, and hands it `sites[k]` for site k."""
+        copies: dict[int, Any] = {}
+        tree = copy.deepcopy(self.source.tree, copies)
+        originals = {copies[id(node)]: node for node in ast.walk(self.source.tree)}
+        _Launches(self, originals, mode).generic_visit(tree)
+        rewriter = Barriers() if mode == "barriers" else Calls()
+        tree.body = [rewriter.visit(statement) for statement in tree.body]  # type: ignore[misc]
+        return _function_like(self.function, tree, sites)
+
+
+def _inner_statements(node: ast.AST) -> list[ast.stmt]:
+    return [
+        each
+        for child in ast.iter_child_nodes(node)
+        if not isinstance(child, ast.expr)
+        for each in ([child] if isinstance(child, ast.stmt) else _inner_statements(child))
+    ]
+
+
+class _Launches(ast.NodeTransformer):
+    def __init__(self, host: HostFunction, originals: dict[Any, Any], mode: Mode) -> None:
+        self._host, self._originals, self._mode = host, originals, mode
+
+    def _site(self, site: Loop | Clause) -> ast.expr:
+        number = next(k for k, each in enumerate(self._host.sites) if each is site)
+        return ast.Name(f"{_SITES}{number}", ast.Load())
+
+    def visit(self, node: ast.AST) -> Any:
+        if not isinstance(node, ast.stmt) or isinstance(node, ast.FunctionDef | ast.ClassDef):
+            return node if isinstance(node, ast.expr | ast.stmt) else self.generic_visit(node)
+        source, original = self._host.source, self._originals[node]
+        loop = next((each for each in self._host.loops if each.node is original), None)
+        block: list[Any] = self._launch(loop, node) if loop else [self.generic_visit(node)]
+        for directive in reversed(source.before.get(original, ())):
+            for clause in reversed(directive.all(*DATA_CLAUSES)):
+                region = through("data", self._site(clause), *_sections(clause))
+                block = [ast.With([ast.withitem(region)], block)]
+            block = [*self._updates(directive), *block]
+        for directive in source.after.get(original, ()):
+            block += self._updates(directive)
+        for part in (part for statement in block for part in ast.walk(statement)):
+            if not hasattr(part, "lineno"):
+                ast.copy_location(part, original.iter if loop else original)
+        return block
+
+    def _updates(self, directive: Directive) -> list[ast.stmt]:
+        clauses = directive.clauses if directive.name == "update" else ()
+        return [ast.Expr(through("update", self._site(c), *_sections(c))) for c in clauses]
+
+    def _launch(self, loop: Loop, node: Any) -> list[ast.stmt]:
+        def variables(names: Any, context: ast.expr_context) -> ast.Tuple:
+            return ast.Tuple([ast.Name(name, context) for name in names], context)
+
+        def assign(call: ast.expr) -> ast.stmt:
+            if not loop.results:
+                return ast.Expr(call)
+            return ast.Assign([variables(loop.results, ast.Store())], call)
+
+        if self._mode == "interpreted":
+            results = variables(loop.results, ast.Load())
+            widen, narrow = (
+                assign(through(m, self._site(loop), results)) for m in ("widen", "narrow")
+            )
+            return [widen, node, narrow]
+        values = variables(loop.captures.roots, ast.Load())
+        return [assign(through("launch", self._site(loop), node.iter, values))]
+
+
+def _sections(clause: Clause) -> list[ast.expr]:
+    """The clause's arrays. OpenACC's `a[start:length][start:length]` becomes a NumPy slice."""
+    sections = []
+    for item in clause.items():
+        cuts: list[ast.expr] = []
+        while isinstance(item, ast.Subscript) and _is_section(item.slice):
+            cuts[:0] = map(_as_slice, getattr(item.slice, "elts", [item.slice]))
+            item = item.value
+        section = ast.Subscript(item, ast.Tuple(cuts, ast.Load()), ast.Load()) if cuts else item
+        for part in ast.walk(section):
+            vars(part).pop("lineno", None)
+        sections.append(section)
+    return sections
+
+
+def _is_section(key: ast.expr) -> bool:
+    return all(isinstance(part, ast.Slice) for part in getattr(key, "elts", [key]))
+
+
+def _as_slice(cut: ast.Slice) -> ast.Slice:
+    if cut.lower and cut.upper:
+        return ast.Slice(cut.lower, ast.BinOp(copy.deepcopy(cut.lower), ast.Add(), cut.upper), None)
+    return cut
+
+
+def _function_like(original: FunctionType, tree: ast.FunctionDef, sites: list[Any]) -> FunctionType:
+    """Compile `tree` with the globals, closure and defaults of `original`."""
+    code = original.__code__
+    cells = dict(zip(code.co_freevars, original.__closure__ or (), strict=True))
+    cells |= {f"{_SITES}{k}": CellType(site) for k, site in enumerate(sites)}
+    tree.name, tree.decorator_list, tree.returns = "_portamark_host", [], None
+    tree.args.kwonlyargs.append(ast.arg(SESSION))
+    tree.args.defaults, tree.args.kw_defaults = [], [None] * len(tree.args.kwonlyargs)
+    for arg in ast.walk(tree.args):
+        if isinstance(arg, ast.arg):
+            arg.annotation = None
+    # A class of the same name, bar leading underscores, mangles private attributes alike.
+    owner = code.co_qualname.rpartition(".")[0].rpartition(".")[2]
+    owner = "_" + (owner if owner.isidentifier() else "")
+    module: Any = ast.parse(f"def enclosing({', '.join(cells)}):\n class {owner}: pass")
+    module.body[0].body[0].body = [tree]
+    compiled = compile(
+        ast.fix_missing_locations(module), code.co_filename, "exec", dont_inherit=True
+    )
+    while compiled.co_name != tree.name:
+        compiled = next(each for each in compiled.co_consts if isinstance(each, CodeType))
+    compiled = compiled.replace(co_name=code.co_name, co_qualname=code.co_qualname)
+    closure = tuple(cells[name] for name in compiled.co_freevars)
+    function = FunctionType(compiled, original.__globals__, None, original.__defaults__, closure)
+    function.__kwdefaults__ = original.__kwdefaults__
+    return function

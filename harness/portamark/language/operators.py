@@ -1,0 +1,252 @@
+"""Python's and NumPy's operators and conversions on typed values."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from portamark import ir
+from portamark.errors import Location, SourceError
+from portamark.ir.build import ZERO, cast
+from portamark.ir.types import (
+    BOOL,
+    ELEMENT_TYPES,
+    FLOAT,
+    INT,
+    INT64,
+    PYTHON_BOOL,
+    UINT64,
+    Type,
+)
+from portamark.language.builder import Builder, common_type
+
+_OPERATORS: dict[str, tuple[Callable[[Any, Any], Any], np.ufunc]] = {
+    "+": (operator.add, np.add),
+    "-": (operator.sub, np.subtract),
+    "*": (operator.mul, np.multiply),
+    "/": (operator.truediv, np.true_divide),
+    "//": (operator.floordiv, np.floor_divide),
+    "%": (operator.mod, np.remainder),
+    "**": (operator.pow, np.power),
+    "&": (operator.and_, np.bitwise_and),
+    "|": (operator.or_, np.bitwise_or),
+    "^": (operator.xor, np.bitwise_xor),
+    "<<": (operator.lshift, np.left_shift),
+    ">>": (operator.rshift, np.right_shift),
+}
+_BITWISE = ("&", "|", "^", "<<", ">>")
+_MAX_UNROLLED_POWER = 8
+_MAX_FOLDED_EXPONENT = 1024
+_LARGEST_CONVERTIBLE = 2.0**63 - 2.0**39  # exact in both float types
+
+TOO_LARGE = ir.Failure(
+    OverflowError,
+    "this integer does not fit in the 64 bits that a kernel gives a Python int",
+    "use `np.uint64` for arithmetic that should wrap, or a float",
+)
+
+
+@dataclass(frozen=True)
+class Operators:
+    """Builds the operations of one source expression, which diagnostics point at."""
+
+    builder: Builder
+    where: Location
+
+    def error(self, problem: str, mend: str) -> SourceError:
+        return SourceError(self.where, problem, mend)
+
+    def check(self, rule: ir.Rule, failure: ir.Failure, *args: ir.Expr) -> ir.Expr:
+        return self.builder.check(rule, args, failure, self.where)
+
+    def within(self, value: ir.Expr, low: int, high: int, failure: ir.Failure) -> ir.Expr:
+        least, greatest = value.type.limits
+        if isinstance(value, ir.Const):
+            if not low <= value.value <= high:
+                raise self.error(failure.problem, failure.mend or f"keep it from {low} to {high}")
+            return value
+        if low <= least and greatest <= high:
+            return value
+        limits = (ir.Const(limit, value.type) for limit in (max(low, least), min(high, greatest)))
+        return self.check("range", failure, value, *limits)
+
+    def convert(self, value: ir.Expr, kind: Type, strict: bool = False) -> ir.Expr:
+        """`kind(value)`. Python's numbers must fit; NumPy's wrap, unless `strict`."""
+        if kind.is_bool:
+            return cast(self.truth(value), kind)
+        if not kind.is_integer or value.type.is_bool:
+            return cast(value, kind)
+        strict = strict or value.type.weak or kind.weak
+        if value.type.is_float:
+            value = self._truncated(value, UINT64 if kind == UINT64 else INT64)
+        if strict:
+            misfit = ir.Failure(OverflowError, f"this value does not fit in {kind.name}")
+            value = self.within(value, *kind.limits, TOO_LARGE if kind.weak else misfit)
+        return cast(value, kind)
+
+    def _truncated(self, value: ir.Expr, kind: Type) -> ir.Expr:
+        most = _LARGEST_CONVERTIBLE * (2 if kind == UINT64 else 1)
+        if isinstance(value, ir.Const) and abs(value.value) <= most:
+            return cast(value, kind)
+        failure = ir.Failure(ValueError, "cannot convert NaN, infinity or so large a float to int")
+        value = self.check("magnitude", failure, value, ir.Const(most, value.type))
+        if kind == INT64:
+            return cast(value, kind)
+        value = self.builder.reusable(value)  # C does not define a negative float as unsigned
+        negative = ir.Binary("<", value, cast(ZERO, value.type))
+        return ir.Select(negative, cast(cast(value, INT64), kind), cast(value, kind))
+
+    def truth(self, value: ir.Expr) -> ir.Expr:
+        if value.type.is_bool:
+            return value
+        if isinstance(value, ir.Const):
+            return ir.Const(bool(value.value), PYTHON_BOOL)
+        return ir.Binary("!=", value, cast(ZERO, value.type))
+
+    def resolve(self, function: np.ufunc, *operands: ir.Expr) -> Type:
+        """The type in which NumPy would compute `function` of these operands."""
+        classes = {INT: int, FLOAT: float}
+        given = [classes.get(each.type, each.type.dtype) for each in operands]
+        spelt = " and ".join(str(each.type) for each in operands)
+        try:
+            name = function.resolve_dtypes((*given, None))[0].name
+        except TypeError:
+            name = ""
+        if name not in ELEMENT_TYPES:
+            problem = f"NumPy's `{function.__name__}` of {spelt} " + (
+                f"is {name}, which kernels lack" if name else "is not defined"
+            )
+            raise self.error(problem, "convert the operand, as in `int(x)` or `np.float32(x)`")
+        return Type(name)
+
+    def binary(self, op: str, left: ir.Expr, right: ir.Expr) -> ir.Expr:
+        if left.type.weak and right.type.weak:
+            return self._python_binary(op, left, right)
+        kind = self.resolve(_OPERATORS[op][1], left, right)
+        if op == "**":
+            return self._power(self.convert(left, kind), right, kind)
+        left, right = self.convert(left, kind), self.convert(right, kind)
+        if op in ("<<", ">>"):
+            return self._shift(op, left, right)
+        return ir.Binary({"+": "|", "*": "&"}.get(op, op) if kind.is_bool else op, left, right)
+
+    def _python_binary(self, op: str, left: ir.Expr, right: ir.Expr) -> ir.Expr:
+        kind = common_type([left, right])
+        if op in _BITWISE and kind.is_float:
+            raise self.error(f"`{op}` needs integers", "convert the float with `int(x)`")
+        if folded := _folded(op, left, right):
+            return folded
+        if op == "/" or (op == "**" and isinstance(right, ir.Const) and right.value < 0):
+            kind = FLOAT
+        elif kind.is_bool and op not in ("&", "|", "^"):
+            kind = INT
+        if op == "**":
+            return self._power(cast(left, kind), right, kind)
+        left, right = cast(left, kind), cast(right, kind)
+        if kind != INT:
+            return ir.Binary(op, left, right)
+        if op in ("//", "%") and (right == ZERO or not isinstance(right, ir.Const)):
+            right = self.check("nonzero", ir.Failure(ZeroDivisionError, "division by zero"), right)
+        if op in ("<<", ">>"):
+            negative = ir.Failure(ValueError, "negative shift count")
+            right = self.within(right, 0, INT.limits[1], negative)
+        if op == "<<":
+            return self._product(left, self.binary("**", ir.Const(2, INT), right))
+        if op == ">>":
+            return self._shift(op, left, right)
+        return self._product(left, right) if op == "*" else ir.Binary(op, left, right)
+
+    def _product(self, left: ir.Expr, right: ir.Expr) -> ir.Expr:
+        if left.type == INT:
+            return self.check("product", TOO_LARGE, left, right)
+        return ir.Binary("*", left, right)
+
+    def _shift(self, op: str, value: ir.Expr, count: ir.Expr) -> ir.Expr:
+        """A count outside the type's width shifts everything out, as in NumPy."""
+        kind, bits = value.type, value.type.size * 8
+        if isinstance(count, ir.Const) and 0 <= count.value < bits:
+            return ir.Binary(op, value, count)
+        value, count = self.builder.reusable(value), self.builder.reusable(count)
+        last = ir.Const(bits - 1, kind)
+        emptied = ir.Binary(op, value, last) if op == ">>" and kind.is_signed else cast(ZERO, kind)
+        inside = ir.Binary("<", cast(count, UINT64), ir.Const(bits, UINT64))
+        return ir.Select(inside, ir.Binary(op, value, ir.Binary("&", count, last)), emptied)
+
+    def _power(self, base: ir.Expr, exponent: ir.Expr, kind: Type) -> ir.Expr:
+        if isinstance(exponent, ir.Const):
+            if exponent.value in range(1, _MAX_UNROLLED_POWER + 1):
+                factors = [self.builder.reusable(base)] * int(exponent.value)
+                return reduce(self._product, factors)
+            if exponent.value == 0.5:
+                return ir.Call("sqrt", (base,), kind)
+        exponent = self.convert(exponent, kind)
+        if kind.is_float:
+            return ir.Call("pow", (base, exponent), kind)
+        negative = ir.Failure(ValueError, "an integer to a negative power", "make the base a float")
+        exponent = self.within(exponent, 0, kind.limits[1], negative)
+        if kind.weak:
+            return self.check("power", TOO_LARGE, base, exponent)
+        return ir.Call("integer_power", (base, exponent), kind)
+
+    def unary(self, op: str, value: ir.Expr) -> ir.Expr:
+        if op == "~" and value.type.is_float:
+            raise self.error("`~` needs an integer", "convert the float with `int(x)`")
+        if value.type == PYTHON_BOOL:
+            value = cast(value, INT)
+        if value.type == BOOL:
+            self.resolve(np.invert if op == "~" else np.negative, value)
+            return ir.Unary("not", value)
+        if op == "+":
+            return value
+        if isinstance(value, ir.Const) and (value.type.weak or value.type.is_float):
+            return ir.Const(-value.value if op == "-" else ~int(value.value), value.type)
+        return ir.Unary(op, value)
+
+    def compare(self, op: str, left: ir.Expr, right: ir.Expr) -> ir.Expr:
+        """NumPy compares integers exactly, whatever their types."""
+        kinds = (left.type, right.type)
+        kind = common_type([left, right])
+        if any(each.is_float for each in kinds):
+            kind = kind if kind.weak else self.resolve(np.add, left, right)
+        elif UINT64 in kinds:
+            return self._compare_unsigned(op, left, right)
+        elif kind.is_bool:
+            kind = INT if kind.weak else INT64
+        return ir.Binary(op, cast(left, kind), cast(right, kind))
+
+    def _compare_unsigned(self, op: str, left: ir.Expr, right: ir.Expr) -> ir.Expr:
+        def may_be_negative(side: ir.Expr) -> bool:
+            return side.value < 0 if isinstance(side, ir.Const) else side.type.is_signed
+
+        sides = [self.builder.reusable(s) if may_be_negative(s) else s for s in (left, right)]
+        result: ir.Expr = ir.Binary(op, cast(sides[0], UINT64), cast(sides[1], UINT64))
+        for side, holding in zip(sides, ("<", ">"), strict=True):
+            if may_be_negative(side):
+                answer = ir.Const(op == "!=" or op.startswith(holding), BOOL)
+                result = ir.Select(ir.Binary("<", side, cast(ZERO, side.type)), answer, result)
+        return result
+
+    def extreme(self, name: str, left: ir.Expr, right: ir.Expr) -> ir.Expr:
+        """Python's `min` or `max`: the first operand, unless the second beats it."""
+        kind = common_type([left, right])
+        if kind.is_bool:
+            return ir.Binary("&" if name == "min" else "|", cast(left, kind), cast(right, kind))
+        return ir.Call(name, (self.convert(left, kind), self.convert(right, kind)), kind)
+
+
+def _folded(op: str, left: ir.Expr, right: ir.Expr) -> ir.Const | None:
+    if not (isinstance(left, ir.Const) and isinstance(right, ir.Const)):
+        return None
+    if op in ("**", "<<") and abs(right.value) > _MAX_FOLDED_EXPONENT:
+        return None
+    try:
+        value = _OPERATORS[op][0](left.value, right.value)
+    except (ArithmeticError, ValueError):
+        return None
+    kind = {bool: PYTHON_BOOL, int: INT, float: FLOAT}.get(type(value))
+    return ir.Const(value, kind) if kind else None

@@ -1,0 +1,314 @@
+"""Python statements to typed IR."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from portamark import ir
+from portamark.errors import SourceError
+from portamark.ir import build
+from portamark.ir.types import INT
+from portamark.ir.walk import assigned_in, contains, names_in
+from portamark.language.captures import Captured
+from portamark.language.expressions import Expressions
+from portamark.language.operators import Operators
+from portamark.language.scope import Value, View
+from portamark.language.source import Source, names, own_nodes
+
+_KEYWORDS: dict[type[ast.stmt], str] = {
+    ast.FunctionDef: "def",
+    ast.ClassDef: "class",
+    ast.Delete: "del",
+    ast.ImportFrom: "import",
+}
+
+
+class Statements:
+    """The statements that kernels and helpers have in common."""
+
+    def __init__(self, expressions: Expressions) -> None:
+        self.expressions = expressions
+        self.scope, self.builder = expressions.scope, expressions.builder
+        # Each open loop, with what is assigned at each of its exits.
+        self._breaks: list[tuple[ast.stmt, list[set[str] | None]]] = []
+        self._collapsed: set[ast.For] = set()
+
+    def block(self, statements: list[ast.stmt]) -> ir.Block:
+        with self.builder.nested() as block:
+            self.run(statements)
+        return tuple(block)
+
+    def run(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            if self.scope.assigned is None:
+                break
+            self._refuse_host_directives(statement)
+            self.statement(statement)
+
+    def _refuse_host_directives(self, statement: ast.stmt) -> None:
+        source = self.scope.source
+        for directive in (*source.before.get(statement, ()), *source.after.get(statement, ())):
+            if directive.name in ("parallel loop", "data", "update"):
+                mend = "use `loop` here" if directive.name == "parallel loop" else "move it outside"
+                problem = f"`{directive.name}` cannot stand inside a parallel loop"
+                raise SourceError(directive.where, problem, mend)
+
+    def statement(self, node: ast.stmt) -> None:
+        where = self.scope.source.locate(node)
+        match node:
+            case ast.Assign(targets, value):
+                self._assign_all(targets, value)
+            case ast.AnnAssign(target, _, ast.expr() as value):
+                self._assign_all([target], value)
+            case ast.AugAssign():
+                self._augment(node)
+            case ast.If():
+                self._if(node)
+            case ast.For(orelse=[]):
+                self._for(node)
+            case ast.While(orelse=[]):
+                self._while(node)
+            case ast.For() | ast.While():
+                raise self.expressions.unsupported(node, "`else` on a loop", "set a flag")
+            case ast.Break() | ast.Continue():
+                self._jump(node)
+            case ast.Expr(value):
+                result = self.expressions.value(value)
+                if isinstance(result, ir.Node) and contains(result, ir.Check):
+                    self.builder.emit(
+                        ir.Assign(self.builder.temporary(result.type), result, where=where)
+                    )
+            case ast.Pass() | ast.AnnAssign():
+                pass
+            case _:
+                keyword = _KEYWORDS.get(type(node), type(node).__name__.lower())
+                raise self.expressions.unsupported(node, f"`{keyword}`")
+
+    def _assign_all(self, targets: list[ast.expr], node: ast.expr) -> None:
+        value = self.expressions.value(node)
+        calls = any(isinstance(part, ast.Call) for target in targets for part in ast.walk(target))
+        if len(targets) > 1 or calls or not isinstance(value, ir.Node):
+            value = self.expressions.frozen(value, getattr(targets[0], "id", "t"))
+        for target in targets:
+            self.assign(target, value, node)
+
+    def assign(self, target: ast.expr, value: Value, node: ast.expr) -> None:
+        match target:
+            case ast.Name():
+                self._bind(target, value, node)
+            case ast.Subscript():
+                self.store(self.element(target), self.expressions.as_scalar(value, node), target)
+            case ast.Tuple(parts) | ast.List(parts):
+                items = self.expressions.sequence(value, node)
+                if items is None or len(items) != len(parts):
+                    problem = f"cannot unpack this into {len(parts)} targets"
+                    raise self.expressions.at(node).error(problem, "give a tuple of that length")
+                for part, item in zip(parts, items, strict=True):
+                    self.assign(part, item, node)
+            case _:
+                raise self.expressions.unsupported(target, "this assignment", "store into an array")
+
+    def _bind(self, target: ast.Name, value: Value, node: ast.expr) -> None:
+        name, ops = target.id, self.expressions.at(target)
+        if isinstance(value, ir.Node) and name not in self.scope.bindings:
+            if isinstance(node, ast.BinOp) and name in {each.id for each in names(node, ast.Load)}:
+                self._refuse_narrowing(target, value)
+            self.set_variable(name, value, ops)
+            return
+        if self.scope.stores[name] > 1:
+            problem = f"`{name}` names an array or a tuple, so a kernel can assign it only once"
+            raise ops.error(problem, "give each value a name of its own")
+        self.scope.bindings[name] = value
+        self.scope.mark(name)
+
+    def set_variable(self, name: str, value: ir.Expr, ops: Operators) -> None:
+        variable = self.builder.note_value(self.scope.variable_name(name), value)
+        self.builder.emit(ir.Assign(variable, ops.convert(value, variable.type), where=ops.where))
+        self.scope.mark(name)
+
+    def _refuse_narrowing(self, target: ast.Name, value: ir.Expr) -> None:
+        """`total = 0; total += bytes[k]` would wrap at 8 bits, which nobody means."""
+        before = self.expressions.scalar(target).type
+        sums = isinstance(value, ir.Binary) and value.op in ("+", "-", "*")
+        if before == INT and sums and value.type.is_integer and value.type.size < INT.size:
+            raise narrow_accumulator(self.expressions.at(target), target.id, value.type)
+
+    def element(self, target: ast.Subscript) -> View:
+        view = self.expressions.element(target)
+        if not isinstance(view, View) or not view.writable:
+            mend = "make a local array with `np.zeros` or `np.array`"
+            raise self.expressions.unsupported(target, "a store into a list or tuple", mend)
+        if view.shape:
+            self.expressions.as_scalar(view, target)
+        return view
+
+    def store(self, view: View, value: ir.Expr, target: ast.expr) -> None:
+        ops, kind = self.expressions.at(target), view.array.type
+        stored = ops.convert(value, kind, strict=kind.is_signed)  # as NumPy does
+        self.builder.emit(ir.Store(view.array, view.index, stored, where=ops.where))
+
+    def _augment(self, node: ast.AugAssign) -> None:
+        target, expressions = node.target, self.expressions
+        if isinstance(target, ast.Subscript):
+            view = self.element(target)
+            if contains(view.index, ir.Load) and any(
+                isinstance(n, ast.Call) for n in ast.walk(node.value)
+            ):
+                view = replace(view, index=tuple(map(self.builder.snapshot, view.index)))
+            old = ir.Load(view.array, view.index, where=expressions.at(target).where)
+            self.store(view, expressions.combined(old, node.op, node.value, node), target)
+        elif isinstance(target, ast.Name):
+            value = expressions.combined(expressions.scalar(target), node.op, node.value, node)
+            self._refuse_narrowing(target, value)
+            self._bind(target, value, node.value)
+        else:
+            self.assign(target, (), node.value)
+
+    def _if(self, node: ast.If) -> None:
+        test, before = self.expressions.condition(node.test), self.scope.assigned
+        then, after_then = self.block(node.body), self.scope.assigned
+        self.scope.assigned = before
+        otherwise = self.block(node.orelse)
+        self.scope.assigned = _on_all_paths([after_then, self.scope.assigned])
+        self.builder.emit(ir.If(test, then, otherwise, where=self.expressions.at(node).where))
+
+    def _jump(self, node: ast.Break | ast.Continue) -> None:
+        where = self.expressions.at(node).where
+        loop, exits = self._breaks[-1] if self._breaks else (None, [])
+        exits.append(self.scope.assigned)
+        if isinstance(node, ast.Break) and (loop is None or loop in self._collapsed):
+            problem = "`break` cannot leave a parallel loop, whose iterations run at once"
+            raise SourceError(where, problem, "use `continue`, or mark the loop `seq`")
+        self.builder.emit(
+            ir.Break(where=where) if isinstance(node, ast.Break) else ir.Continue(where=where)
+        )
+        self.scope.assigned = None
+
+    @contextmanager
+    def _in_loop(self, loop: ast.stmt, runs: bool) -> Iterator[None]:
+        """After a loop that surely `runs`, what every exit assigned is assigned."""
+        exits = [None if runs else self.scope.assigned]
+        self._breaks.append((loop, exits))
+        yield
+        self._breaks.pop()
+        self.scope.assigned = _on_all_paths([*exits, self.scope.assigned])
+
+    def _while(self, node: ast.While) -> None:
+        with self.builder.nested() as head:
+            test = self.expressions.condition(node.test)
+        endless = test == build.TRUE
+        if not endless:
+            head.append(ir.If(build.negated(test), (ir.Break(),)))
+        with self._in_loop(node, runs=endless):
+            body = self.block(node.body)
+        self.builder.emit(ir.Forever((*head, *body), where=self.expressions.at(node).where))
+
+    def _for(self, node: ast.For) -> None:
+        call = node.iter
+        if isinstance(call, ast.Call) and not call.keywords and 1 <= len(call.args) <= 3:
+            function = self.expressions.value(call.func)
+            if isinstance(function, Captured) and function.value is range:
+                self.counted_loop(node, *self._range(call))
+                return
+        items = None
+        if not isinstance(call, ast.Call):
+            items = self.expressions.sequence(
+                self.expressions.frozen(self.expressions.value(call)), call
+            )
+        if items is None or any(isinstance(n, ast.Break | ast.Continue) for n in own_nodes(node)):
+            raise self.expressions.unsupported(call, "a loop over this", "loop over `range(...)`")
+        for item in items:
+            self.assign(node.target, item, call)
+            self.run(node.body)
+
+    def _range(self, call: ast.Call) -> tuple[ir.Expr, ir.Expr, ir.Expr]:
+        ops, bounds = self.expressions.at(call), self.expressions.scalars(call.args)
+        if any(bound.type.is_float for bound in bounds):
+            raise ops.error("`range` takes integers", "use `//` for division, or `int(x)`")
+        bounds = [ops.convert(bound, INT) for bound in bounds]
+        start, stop, step = (*[build.ZERO] * (len(bounds) == 1), *bounds, build.ONE)[:3]
+        if step == build.ZERO or not isinstance(step, ir.Const):
+            step = ops.check("nonzero", ir.Failure(ValueError, "the step of `range` is 0"), step)
+        return start, stop, step
+
+    def counted_loop(self, node: ast.For, start: ir.Expr, stop: ir.Expr, step: ir.Expr) -> None:
+        directive = self.scope.source.directive(node, "loop", "parallel loop")
+        constants = [b.value for b in (start, stop, step) if isinstance(b, ir.Const)]
+        with self._in_loop(node, runs=len(constants) == 3 and bool(range(*map(int, constants)))):
+            counter, body = self.loop_body(node)
+        changed = {var.name for var in assigned_in(body)}
+        stop, step = (
+            self.builder.snapshot(b, hint) if contains(b, ir.Load) or names_in(b) & changed else b
+            for b, hint in ((stop, "stop"), (step, "step"))
+        )
+        if contains(start, ir.Load) or names_in(start) & changed:
+            start = self.builder.snapshot(start, "start")
+        where = self.expressions.at(node).where
+        loop = ir.For(ir.Range(counter, start, stop, step, where=where), body, where=where)
+        if directive and directive.all("seq"):
+            loop = replace(loop, order="sequential")
+        elif directive or node in self._collapsed:
+            loop = replace(loop, order="independent")
+        self.builder.emit(loop)
+
+    def loop_body(self, node: ast.For) -> tuple[ir.Var, ir.Block]:
+        """The counter and the body. A name that outlives its loop or changes is a copy."""
+        if not isinstance(node.target, ast.Name):
+            raise self.expressions.at(node.target).error("`range` gives one number", "use one name")
+        name, scope = node.target.id, self.scope
+        self._collapsed.update(collapsed_loops(scope.source, node))
+        if self._only_counts(name):
+            counter = self.builder.temporary(INT, name)
+            scope.bindings[name] = counter
+            scope.mark(name)
+            return counter, self.block(node.body)
+        counter = self.builder.temporary(INT, f"{name}_next")
+        with self.builder.nested() as copy:
+            self.set_variable(name, counter, self.expressions.at(node.target))
+        return counter, (*copy, *self.block(node.body))
+
+    def _only_counts(self, name: str) -> bool:
+        loops = [
+            node
+            for node in own_nodes(self.scope.tree)
+            if isinstance(node, ast.For) and getattr(node.target, "id", None) == name
+        ]
+        inside = [n for loop in loops for part in loop.body for n in own_nodes(part)]
+        reads = {n for n in names(self.scope.tree, ast.Load) if n.id == name}
+        counted = all(isinstance(loop.iter, ast.Call) for loop in loops)
+        nested = any(loop in inside for loop in loops)
+        return (
+            counted
+            and not nested
+            and len(loops) == self.scope.stores[name]
+            and reads <= set(inside)
+        )
+
+
+def collapsed_loops(source: Source, loop: ast.For) -> list[ast.For]:
+    """The loops under `loop` that its `collapse` clause covers."""
+    directive = source.directive(loop, "loop", "parallel loop")
+    inner: list[ast.For] = []
+    while directive and not directive.all("seq") and len(inner) + 1 < directive.collapse:
+        body = (inner[-1] if inner else loop).body
+        if len(body) != 1 or not isinstance(body[0], ast.For):
+            problem = (
+                f"`collapse({directive.collapse})` needs as many loops, nested with nothing between"
+            )
+            mend = f"move the other statements inward, or write `collapse({len(inner) + 1})`"
+            raise SourceError(directive.all("collapse")[0].where, problem, mend)
+        inner.append(body[0])
+    return inner
+
+
+def narrow_accumulator(ops: Operators, name: str, kind: ir.Type) -> SourceError:
+    problem = f"`{name}` would accumulate in {kind}, and wrap around"
+    return ops.error(problem, "convert what is added with `int(...)`")
+
+
+def _on_all_paths(paths: list[set[str] | None]) -> set[str] | None:
+    reached = [path for path in paths if path is not None]
+    return set.intersection(*reached) if reached else None

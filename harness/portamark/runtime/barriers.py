@@ -1,0 +1,240 @@
+"""What each use of a value in host code needs from the device.
+
+Numbers need nothing, and an array needs its own box. Whatever could run unknown code gets
+everything back, and the device's copies count as out of date.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from portamark.language.captures import ARRAY_CLASSES
+from portamark.runtime.clauses import Claim
+from portamark.runtime.session import Joins, Session
+
+_NUMBERS = frozenset({bool, int, float, complex, str, bytes, type(None), range, type(...), type})
+_CONTAINERS = frozenset({tuple, list, dict, range, str})
+_DESCRIPTIONS = frozenset({"shape", "size", "ndim", "dtype", "itemsize", "nbytes", "strides", "T"})
+_READING_METHODS = frozenset(
+    {"copy", "astype", "sum", "min", "max", "mean", "any", "all", "item", "tolist"}
+)
+_LIBRARIES = frozenset({"builtins", "math", "numpy", "time"})
+_SEE_THE_CALLER = (super, locals, vars, dir, eval, exec, globals)
+_NEVER_READ_ITEMS = (len, isinstance, np.empty_like, np.zeros_like, np.ones_like, np.shape, np.ndim)
+_ITERATORS = (enumerate, zip, reversed)
+
+
+def _is_inert(value: Any) -> bool:
+    kind = type(value)
+    if kind is tuple:
+        return all(map(_is_inert, value))
+    if kind is slice:
+        return _is_inert((value.start, value.stop, value.step))
+    return kind in _NUMBERS or isinstance(value, np.number | np.bool_ | np.dtype)
+
+
+def _is_array(value: Any) -> bool:
+    return type(value) in ARRAY_CLASSES and not value.dtype.hasobject
+
+
+class _Harmless:
+    """An iterator over containers, whose steps touch no array."""
+
+    def __init__(self, items: Iterator[Any]) -> None:
+        self._items = items
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._items)
+
+
+class Barriers(Session):
+    mode = "barriers"
+
+    def opaque(self, value: Any) -> Any:
+        self.hand_back()
+        return value
+
+    def exposed(self, value: Any, writes: bool = False) -> Any:
+        if _is_array(value):
+            self.to_host(value, writes)
+        elif not _is_inert(value):
+            self.hand_back()
+        return value
+
+    def applied(self, name: str, left: Any, right: Any, writes: bool = False) -> Any:
+        return getattr(operator, name)(self.exposed(left, writes), self.exposed(right))
+
+    def applied_in_place(self, name: str, left: Any, right: Any) -> Any:
+        return self.applied(name, left, right, writes=True)
+
+    def inspected(self, owner: Any, name: str) -> Any:
+        """Before `owner.name` is read."""
+        if _is_array(owner):
+            free = name in _DESCRIPTIONS or callable(getattr(np.ndarray, name, None))
+        else:
+            free = (
+                _is_inert(owner)
+                or type(owner) in (ModuleType, *_CONTAINERS)
+                or _is_stored(owner, name)
+            )
+        return owner if free else self.opaque(owner)
+
+    def altered(self, owner: Any, name: str) -> Any:
+        plain = type(owner).__setattr__ is object.__setattr__ and _is_stored(owner, name)
+        return owner if plain else self.opaque(owner)
+
+    def items(self, owner: Any) -> _Items:
+        return _Items(self, owner, updates=False)
+
+    def updated_items(self, owner: Any) -> _Items:
+        return _Items(self, owner, updates=True)
+
+    def unpacked(self, value: Any, depth: int) -> Any:
+        if depth and type(value) in (tuple, list):
+            for item in value if depth > 1 else ():
+                self.unpacked(item, depth - 1)
+        elif depth:
+            self.exposed(value)
+        return value
+
+    def iterated(self, items: Iterable[Any], depth: int) -> Iterable[Any]:
+        if type(items) in (*_CONTAINERS, _Harmless):
+            return (self.unpacked(item, depth) for item in items) if depth else items
+        return self._stepped(items, depth)
+
+    def _stepped(self, items: Iterable[Any], depth: int) -> Iterator[Any]:
+        self.exposed(items)
+        for item in items:
+            yield self.unpacked(item, depth)
+            self.exposed(items)
+
+    def managed(self, manager: Any) -> Any:
+        return manager if isinstance(manager, Claim) else _Managed(self, manager)
+
+    def callee(self, function: Any) -> Any:
+        if function is range or isinstance(function, Joins):
+            return super().callee(function)
+        if any(function is each for each in _SEE_THE_CALLER):
+            return self.opaque(function)
+        return partial(self._called, function)
+
+    def _called(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+        given, owner = (*args, *keywords.values()), getattr(function, "__self__", None)
+        name = getattr(function, "__name__", "")
+        if any(function is each for each in _ITERATORS):
+            if all(type(arg) in (*_CONTAINERS, _Harmless) or _is_inert(arg) for arg in given):
+                return _Harmless(function(*args, **keywords))
+            self.hand_back()
+        elif any(function is each for each in _NEVER_READ_ITEMS) and args and _is_known(args[0]):
+            pass
+        elif type(owner) is list and name in ("append", "pop", "insert", "reverse"):
+            pass
+        elif _is_array(owner) and isinstance(function, BuiltinFunctionType):
+            self.exposed(owner, writes=name not in _READING_METHODS)
+            self._expose_all(given)
+        elif _is_library(function, owner):
+            self._expose_all(given)
+        else:
+            self.hand_back()
+        return function(*args, **keywords)
+
+    def _expose_all(self, values: Iterable[Any]) -> None:
+        for value in values:
+            self.exposed(value, writes=True)
+
+
+def _is_known(value: Any) -> bool:
+    return _is_array(value) or type(value) in _CONTAINERS
+
+
+def _is_library(function: Any, owner: Any) -> bool:
+    """Whether it touches no array but its arguments."""
+    if isinstance(function, np.ufunc):
+        return bool(function.types) and not function.__name__.endswith("(vectorized)")
+    module = getattr(function, "__module__", None) or ""
+    is_free = owner is None or isinstance(owner, ModuleType)
+    is_function = isinstance(function, type | BuiltinFunctionType | FunctionType | type(np.sum))
+    return is_free and is_function and module.partition(".")[0] in _LIBRARIES
+
+
+def _is_stored(owner: Any, name: str) -> bool:
+    """Whether the attribute is plain data or a method, and no code computes it."""
+    described = getattr(type(owner), name, None)
+    if isinstance(described, FunctionType | MemberDescriptorType):
+        return True
+    return name in getattr(owner, "__dict__", ()) and not hasattr(described, "__get__")
+
+
+class _Items:
+    """Stands for `owner` in `owner[key]`."""
+
+    def __init__(self, session: Barriers, owner: Any, updates: bool) -> None:
+        self._session, self._owner, self._updates = session, owner, updates
+
+    def _view(self, key: Any) -> Any:
+        """The elements that `key` picks, if NumPy can give them without reading any."""
+        parts = key if type(key) is tuple else (key,)
+        if not all(map(_is_inert, parts)) or any(
+            isinstance(p, bool | np.bool_ | tuple | range | str) for p in parts
+        ):
+            return None
+        return self._owner[parts if any(part is ... for part in parts) else (*parts, ...)]
+
+    def _reach(self, key: Any, writes: bool) -> None:
+        session, owner = self._session, self._owner
+        view = self._view(key) if _is_array(owner) else None
+        if view is None:
+            for part in key if type(key) is tuple else (key,):
+                session.exposed(part)
+            if type(owner) not in _CONTAINERS:
+                session.exposed(owner, writes)
+        elif writes or not view.ndim:
+            session.to_host(view, writes)
+
+    def __getitem__(self, key: Any) -> Any:
+        self._reach(key, writes=False)
+        item = self._owner[key]
+        return self._session.exposed(item, writes=True) if self._updates else item
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if type(self._owner) not in _CONTAINERS:
+            self._session.exposed(value)
+        view = self._view(key) if _is_array(self._owner) else None
+        if view is not None and not self._updates and _assigns_surely(view, value):
+            self._session.to_host(view, writes=True, fills=True)
+        else:
+            self._reach(key, writes=True)
+        self._owner[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        self._reach(key, writes=True)
+        del self._owner[key]
+
+
+def _assigns_surely(view: Any, value: Any) -> bool:
+    """Old values need not come back from the device, unless the assignment could fail."""
+    if not view.flags.writeable:
+        return False
+    if _is_array(value):
+        return bool(value.shape == view.shape and value.dtype == view.dtype)
+    return (type(value) is float and view.dtype.kind == "f") or (type(value) is int and value == 0)
+
+
+class _Managed:
+    def __init__(self, session: Barriers, manager: Any) -> None:
+        self._session, self._manager = session, manager
+
+    def __enter__(self) -> Any:
+        return self._session.opaque(self._manager).__enter__()
+
+    def __exit__(self, *error: Any) -> Any:
+        return self._session.opaque(self._manager).__exit__(*error)

@@ -1,0 +1,64 @@
+"""The session on the CPU: kernels run at once on the caller's arrays, so nothing is tracked."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from portamark.analysis.footprint import Ranges
+from portamark.backends.device import Device
+from portamark.runtime.kernels import Mapper
+from portamark.runtime.results import FAULT
+from portamark.runtime.session import Session
+from portamark.runtime.sites import Binding, Plan, remember
+
+
+class DirectSession(Session):
+    mode = "direct"
+
+    def __init__(self, device: Device, mapper: Mapper = None) -> None:
+        super().__init__()
+        self.device, self._mapper = device, mapper
+
+    def _launch(
+        self,
+        binding: Binding,
+        values: Sequence[Any],
+        scalars: tuple[Any, ...],
+        ranges: Ranges,
+        evidence: tuple[bool, ...],
+    ) -> Sequence[Any]:
+        key = (self.device, self._mapper, ranges, evidence, threading.get_ident())
+        prepared = binding.plans.get(key)
+        if prepared is None:
+            prepared = self._prepare(binding, ranges, evidence)
+            remember(binding.plans, key, prepared)
+        plan, pointers, results = prepared
+        return self._run(plan, pointers, results, scalars, values)
+
+    def _prepare(
+        self, binding: Binding, ranges: Ranges, evidence: tuple[bool, ...]
+    ) -> tuple[Plan, list[int], Any]:
+        addresses = [geometry.address for geometry in binding.geometries]
+        plan = binding.plan(self.device, self._mapper, ranges, evidence, addresses)
+        results = (ctypes.c_int64 * (plan.build.results.size(plan.groups) // 8 + 1))()
+        spare = ctypes.addressof(results)
+        return plan, [spare if k is None else addresses[k] for k in plan.pointers], results
+
+    def _run(
+        self,
+        plan: Plan,
+        pointers: Sequence[int],
+        results: Any,
+        scalars: tuple[Any, ...],
+        starts: Sequence[Any],
+    ) -> Sequence[Any]:
+        build = plan.build
+        self.builds[build] = None
+        build.executable(plan.grid, pointers, build.given(scalars) + plan.placed)
+        if build.fault_base is not None and results[0]:
+            failure, results[0] = build.failure(*FAULT.unpack_from(results)), 0
+            raise failure or AssertionError("a fault from no check")
+        return build.results.finish(results, plan.groups, starts) if build.results.count else ()

@@ -1,0 +1,87 @@
+"""A translated kernel with its analyses, and its builds for each device."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from portamark.analysis.flow import Flow
+from portamark.analysis.footprint import Footprint
+from portamark.analysis.races import Races
+from portamark.backends.device import Device
+from portamark.ir.walk import written_in
+from portamark.language.loops import Translation
+from portamark.runtime.results import Results
+from portamark.transform.collapse import collapse
+from portamark.transform.schedule import Schedule
+from portamark.transform.sequential import Sequential
+from portamark.transform.threads import Threads
+from portamark.transform.tiles import Tiles
+
+Mapper = type[Schedule] | None  # None is the device's own
+
+
+def picker(positions: Sequence[int]) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
+    if len(positions) > 1:
+        return operator.itemgetter(*positions)
+    return (lambda values: (values[positions[0]],)) if positions else lambda values: ()
+
+
+class Analysed:
+    def __init__(self, translation: Translation) -> None:
+        self.kernel = collapse(translation.kernel)
+        self.flow = Flow(self.kernel)
+        self.footprint = Footprint(self.flow)
+        self.races = Races(self.flow, self.footprint)
+        self.array_slots = translation.array_slots
+        self.arrays, self.scalars = (
+            picker(translation.array_slots),
+            picker(translation.scalar_slots),
+        )
+        written = written_in(self.kernel)
+        self.written = [array.name in written for array in self.kernel.arrays]
+        self._builds: dict[tuple[Device, Mapper, frozenset[int]], Build] = {}
+
+    def schedule(self, device: Device, mapper: Mapper, evidence: tuple[bool, ...]) -> Schedule:
+        own = Threads if device.traits.is_gpu else Tiles
+        mapper = mapper or (own if self.kernel.loops else Sequential)
+        return mapper(self.flow, self.footprint.proved(evidence), device.traits)
+
+    def build(self, device: Device, mapper: Mapper, evidence: tuple[bool, ...]) -> Build:
+        key = (device, mapper, self.footprint.proved(evidence))
+        if key not in self._builds:
+            self._builds[key] = Build(device, lambda: self.schedule(device, mapper, evidence))
+        return self._builds[key]
+
+
+_fault_bases = itertools.count(0, 1 << 16)
+
+
+class Build:
+    """One compiled program. Its scalars are some of the kernel's, and then the launch's own."""
+
+    def __init__(self, device: Device, scheduled: Callable[[], Schedule]) -> None:
+        started = time.perf_counter()
+        self.schedule = schedule = scheduled()
+        self.program, kernel = schedule.program, schedule.kernel
+        self.text = device.text(self.program)
+        self.executable = device.compile(self.program, self.text)
+        self.compile_s = time.perf_counter() - started
+        positions = {var.name: position for position, var in enumerate(kernel.scalars)}
+        names = [var.name for var in self.program.scalars]
+        self.given = picker([positions[name] for name in names if name in positions])
+        self.placed = [name for name in names if name not in positions]
+        self.fault_base = next(_fault_bases) % 2**31 if schedule.tests else None
+        self.results = Results(schedule)
+
+    def failure(self, code: int) -> Exception | None:
+        """What CPython would have raised, if `code` is one of this build's faults."""
+        number = code - (self.fault_base or 0) - 1
+        if not 0 <= number < len(self.schedule.tests):
+            return None
+        check = self.schedule.tests[number]
+        assert check.where is not None
+        return check.failure.error(check.where.explain(check.failure.problem, check.failure.mend))

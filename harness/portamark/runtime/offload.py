@@ -1,0 +1,152 @@
+"""`offload`, and the variants of an offloaded function."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import types
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+
+from portamark.backends.device import Device, DeviceWithMemory
+from portamark.backends.targets import find_target, open_device
+from portamark.errors import UsageError, require_known
+from portamark.runtime.direct import DirectSession
+from portamark.runtime.frames import Array
+from portamark.runtime.granularities import DEFAULT_GRANULARITY, GRANULARITIES
+from portamark.runtime.queued import QueuedSession
+from portamark.runtime.session import Compiled, Joins, Session
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+# Layouts rearrange records. Plain arrays are the same under all of them.
+LAYOUTS = ("source", "aos", "soa", "aosoa")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """How calls run. Functions with one setting can share a `resident` block."""
+
+    device: Device
+    layout: str = "source"
+    offload: str = DEFAULT_GRANULARITY
+
+    def open(self) -> Session:
+        if isinstance(self.device, DeviceWithMemory):
+            return QueuedSession(self.device, GRANULARITIES[self.offload])
+        return DirectSession(self.device)
+
+
+_resident: ContextVar[tuple[tuple[Setting, Session], ...]] = ContextVar("resident", default=())
+
+
+class Resident:
+    """What `with variant.resident(...) as block` gives."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+
+    def to_host(self, *arrays: Array) -> None:
+        """Let plain Python read or change these arrays. The next call takes them back."""
+        for array in arrays:
+            self.session.to_host(array, writes=True)
+
+
+class Variant(Generic[Parameters, Result]):
+    """An offloaded function with its backend, device, layout and granularity chosen."""
+
+    def __init__(self, function: Offloaded[Parameters, Result], setting: Setting) -> None:
+        self.py_func, self.setting = function.py_func, setting
+        self._compiled = function.compiled
+
+    def __repr__(self) -> str:
+        setting = self.setting
+        return f"<{self.py_func.__name__} on {setting.device.target.name}, {setting.layout}, {setting.offload}>"
+
+    def __call__(self, *args: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        shared = self._shared_session() if _resident.get() else None
+        session = shared or self.setting.open()
+        try:
+            result: Result = session.call(self._compiled, *args, **keywords)
+            return result
+        finally:
+            session.end_call() if shared else session.close()
+
+    def _shared_session(self) -> Session | None:
+        """The innermost block with this setting. Any other hands its arrays back first."""
+        blocks = _resident.get()
+        shared = next(
+            (session for setting, session in reversed(blocks) if setting == self.setting), None
+        )
+        for _, session in blocks:
+            if session is not shared:
+                session.hand_back()
+        return shared
+
+    @contextlib.contextmanager
+    def resident(self, *arrays: Array) -> Iterator[Resident]:
+        """Keep these arrays on the device across calls. The host sees them when the block ends."""
+        for position, array in enumerate(arrays, start=1):
+            if not isinstance(array, np.ndarray):
+                raise UsageError(
+                    f"`resident` takes arrays, and argument {position} is a {type(array).__name__}"
+                )
+        for _, outer in _resident.get():
+            outer.hand_back()
+        session = self.setting.open()
+        token = _resident.set((*_resident.get(), (self.setting, session)))
+        try:
+            session.keep(arrays)
+            yield Resident(session)
+        finally:
+            _resident.reset(token)
+            session.close()
+
+
+class Offloaded(Joins, Generic[Parameters, Result]):
+    """A function whose directive loops are compiled. A plain call runs them on the CPU."""
+
+    def __init__(self, function: Callable[Parameters, Result]) -> None:
+        self.py_func, self.compiled = function, Compiled(function)
+        functools.update_wrapper(self, function)
+
+    def __repr__(self) -> str:
+        return f"<offloaded function {self.py_func.__qualname__}>"
+
+    def __reduce__(self) -> str:
+        return self.py_func.__qualname__  # pickled by name, as a function is
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    @functools.cached_property
+    def _default(self) -> Variant[Parameters, Result]:
+        return self.variant()
+
+    def __call__(self, *args: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        return self._default(*args, **keywords)
+
+    def variant(
+        self,
+        backend: str | None = None,
+        layout: str | None = None,
+        offload: str | None = None,
+        device: str | int | None = None,
+    ) -> Variant[Parameters, Result]:
+        """This function on a backend: `cpu`, `opencl` or `cuda`. `portamark devices` names devices."""
+        layout = require_known("layout", layout or "source", LAYOUTS)
+        offload = require_known("granularity", offload or DEFAULT_GRANULARITY, GRANULARITIES)
+        return Variant(self, Setting(open_device(find_target(backend, device)), layout, offload))
+
+    def resident(self, *arrays: Array) -> contextlib.AbstractContextManager[Resident]:
+        return self._default.resident(*arrays)
+
+
+def offload(function: Callable[Parameters, Result]) -> Offloaded[Parameters, Result]:
+    """Compile the loops of `function` that have a `# pragma acc` directive. Also a decorator."""
+    return function if isinstance(function, Offloaded) else Offloaded(function)

@@ -1,0 +1,33 @@
+"""Making perfectly nested loops part of the kernel's own iteration space."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from portamark import ir
+from portamark.analysis.dependence import conflicting_pairs, stay_apart
+from portamark.analysis.flow import Flow, jumps
+from portamark.analysis.formula import is_computable
+from portamark.ir.walk import memory_accesses
+
+
+def collapse(kernel: ir.Kernel) -> ir.Kernel:
+    """Take in each rectangular inner loop that is marked, or proved, independent."""
+    while kernel.loops and len(kernel.body) == 1 and isinstance(inner := kernel.body[0], ir.For):
+        wider = replace(kernel, loops=(*kernel.loops, inner.range), body=inner.body)
+        flow = Flow(wider)
+        bounds = (inner.range.start, inner.range.stop, inner.range.step)
+        rectangular = all(is_computable(bound, flow.scalars) for bound in bounds)
+        if inner.order == "sequential" or not rectangular or jumps(inner.body, ir.Break):
+            break
+        if inner.order != "independent" and not _last_is_independent(flow):
+            break
+        kernel = wider
+    return kernel
+
+
+def _last_is_independent(flow: Flow) -> bool:
+    *outer, last = (loop.var.name for loop in flow.kernel.loops)
+    if any(access.array.shape for access in memory_accesses(flow.kernel)):
+        return False  # a private array could carry values along the loop
+    return all(stay_apart(flow, pair, [last], outer) for pair in conflicting_pairs(flow))

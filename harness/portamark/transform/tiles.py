@@ -1,0 +1,184 @@
+"""The mapping for CPUs: each worker takes a run of tiles, and vector lanes span the last axis.
+
+Tile sizes are launch parameters. The same tiles share the work out, keep a stencil's planes in the
+cache, and cut a float sum into short pieces.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+
+from portamark import ir
+from portamark.analysis.flow import Flow
+from portamark.analysis.strides import is_transposing, memory_order, reused_bytes
+from portamark.ir import build
+from portamark.ir.functions import combine
+from portamark.ir.walk import contains, memory_accesses, walk
+from portamark.transform.addressing import flat
+from portamark.transform.lanes import Lanes, NotVectorisedError
+from portamark.transform.schedule import (
+    CompensatedSum,
+    Grid,
+    Schedule,
+    Traits,
+    is_float_sum,
+    place,
+    start,
+    widen_sums,
+    widened,
+)
+
+_TILES = build.counter("tiles.")
+_STREAMING = build.counter("streaming.")
+_SUMMED_PER_TILE = 8192
+_TRANSPOSED_TILE = 64
+_ROW_MULTIPLE = 64  # a cut row keeps whole vectors and cache lines
+_WORK_PER_WORKER = 40_000  # IR nodes run; less than this costs less than waking a thread
+_CHAINS = 4  # independent vectors that hide the latency of an accumulation
+
+
+class Tiles(Schedule):
+    def __init__(self, flow: Flow, proved: Collection[int], traits: Traits) -> None:
+        super().__init__(flow, proved, traits)
+        self._order = memory_order(flow)
+        self._ordered = [self.axes[position] for position in self._order]
+        outer, inner = self._ordered[0].loop.var, self._ordered[-1].loop.var
+        nested = len(self.axes) > 1
+        self._reused_bytes = reused_bytes(flow, outer) if nested else 0
+        self._transposing = nested and is_transposing(flow, inner)
+        self._repeats = contains(self.body, ir.For, ir.Forever)
+        self._work = sum(1 for _ in walk(self.body)) * (100 if self._repeats else 1)
+        self._sums = any(map(is_float_sum, self.reductions))
+        self._lanes = self._vectorised()
+        if self._reused_bytes or self._transposing:
+            self.notes.append("blocked for the cache where the data is large enough")
+
+    def _vectorised(self) -> Lanes | None:
+        sizes = [access.array.type.size for access in memory_accesses(self.body)]
+        count = self.traits.vector_bytes // max(sizes, default=8)
+        count *= _CHAINS if self._repeats or (self.reductions and self._work < 100) else 1
+        count = min(max(count, 2), self.traits.max_lanes)
+        body = widen_sums(self.body) if self._repeats else self.body
+        try:
+            lanes = Lanes(self._ordered[-1].counter, body, count, self.traits.masks)
+        except NotVectorisedError as reason:
+            self.notes.append(f"vector lanes are left to the backend's compiler: {reason}")
+            return None
+        self.notes.append(f"{count} vector lanes along `{lanes.var.name.partition('#')[0]}`")
+        for store in lanes.streamed:
+            name = store.array.name.partition("#")[0]
+            self.notes.append(f"stores to `{name}` bypass the cache when the data exceeds it")
+        return lanes
+
+    def thread_body(self) -> ir.Block:
+        worker, workers, tile = place("group"), place("groups"), build.counter("tile.")
+        first, last = (
+            build.binary("//", build.multiply(each, _TILES), workers)
+            for each in (worker, build.add(worker, 1))
+        )
+        sums = {r: CompensatedSum(widened(r)) for r in self.reductions if is_float_sum(r)}
+        before: list[ir.Stmt] = []
+        opening: list[ir.Stmt] = []
+        closing: list[ir.Stmt] = []
+        after: list[ir.Stmt] = []
+        for reduction in self.reductions:
+            running, total = widened(reduction), sums.get(reduction)
+            (opening if total else before).append(start(reduction, running))
+            if self._lanes:
+                vector = self._lanes.widened(running if self._repeats else reduction.var)
+                opening.append(start(reduction, vector))
+                closing += _folded(reduction.op, vector, running)
+            if total:
+                before += total.begin()
+                closing += total.add(running)
+            after.append(self.hand_in(reduction, total.value if total else running, worker))
+        if self._lanes and self._lanes.streamed:
+            after.append(ir.Effect(ir.Call("fence", (), tile.type)))
+        work = (*self._bounds(tile), *opening, *self._nest(), *closing)
+        return (*before, build.loop(tile, first, last, work), *after)
+
+    def _bounds(self, tile: ir.Expr) -> ir.Block:
+        """The first axis changes fastest, so consecutive tiles reuse each other's planes."""
+        block: list[ir.Stmt] = []
+        for axis in self._ordered:
+            low, size, count = (axis.parameter(name) for name in ("low", "tile", "tiles"))
+            position = tile if axis is self._ordered[-1] else build.binary("%", tile, count)
+            block.append(ir.Assign(low, build.add(axis.start, build.multiply(position, size))))
+            block.append(
+                ir.Assign(axis.parameter("high"), build.least(build.add(low, size), axis.stop))
+            )
+            tile = build.binary("//", tile, count)
+        return tuple(block)
+
+    def _nest(self) -> ir.Block:
+        *outer, last = (
+            ir.Range(axis.counter, axis.parameter("low"), axis.parameter("high"), build.ONE)
+            for axis in self._ordered
+        )
+        scalar = widen_sums(self.body)
+        if self._lanes:
+            return build.nest(
+                tuple(outer), self._lanes.loop(last.start, last.stop, _STREAMING, scalar)
+            )
+        return build.nest((*outer, last), scalar)
+
+    def shape(self, trips: list[int], data_bytes: int) -> tuple[Grid, dict[str, int]]:
+        trips = [trips[position] for position in self._order]
+        workers = max(1, min(self.traits.units, math.prod(trips) * self._work // _WORK_PER_WORKER))
+        sizes = self._tile_sizes(trips, workers)
+        counts = [-(-trip // size) for trip, size in zip(trips, sizes, strict=True)]
+        values = {
+            _TILES.name: math.prod(counts),
+            _STREAMING.name: int(data_bytes > self.traits.shared_cache_bytes),
+        }
+        for axis, size, count in zip(self._ordered, sizes, counts, strict=True):
+            values |= {axis.parameter("tile").name: size, axis.parameter("tiles").name: count}
+        return Grid(groups=(min(workers, values[_TILES.name]), 1, 1)), values
+
+    def _tile_sizes(self, trips: list[int], workers: int) -> list[int]:
+        sizes = list(trips)
+        if self._transposing:
+            sizes[-2:] = (min(trip, _TRANSPOSED_TILE) for trip in trips[-2:])
+        elif self._reused_bytes:
+            self._limit(sizes, self.traits.core_cache_bytes // 2 // self._reused_bytes, first=1)
+        if self._sums:
+            self._limit(sizes, _SUMMED_PER_TILE, first=0)
+        # Cut further until the workers get equal shares, or so many that a spare one is no matter.
+        for axis in range(len(sizes)):
+            tiles = math.prod(-(-trip // size) for trip, size in zip(trips, sizes, strict=True))
+            if tiles % workers == 0 or tiles >= 16 * workers:
+                break
+            pieces = -(-trips[axis] // sizes[axis]) * workers
+            sizes[axis] = self._even(trips, axis, pieces)
+        return sizes
+
+    def _limit(self, sizes: list[int], points: int, first: int) -> None:
+        """Shrink a tile, outer axes first, until its axes from `first` on hold this many points."""
+        for axis in range(first, len(sizes)):
+            allowed = max(1, points // math.prod(sizes[axis + 1 :]))
+            sizes[axis] = self._even(sizes, axis, -(-sizes[axis] // allowed))
+
+    def _even(self, extents: list[int], axis: int, pieces: int) -> int:
+        size = -(-extents[axis] // pieces)
+        if axis == len(extents) - 1 and size > _ROW_MULTIPLE:
+            size = -(-size // _ROW_MULTIPLE) * _ROW_MULTIPLE
+        return min(size, extents[axis])
+
+
+def _folded(op: str, vector: ir.Var, running: ir.Var) -> ir.Block:
+    """Combine the lanes of `vector` into `running`."""
+    count, lane = vector.type.lanes, build.counter("lane.")
+    memory = flat(ir.Array(f"{vector.name}.lanes", vector.type.with_lanes(1), 1, shape=(count,)))
+    stored: ir.Expr = vector
+    value: ir.Expr = ir.Load(memory, (lane,))
+    if vector.type.is_bool:
+        one, zero = (
+            ir.Cast(ir.Const(bit, memory.type), memory.type.with_lanes(count)) for bit in (1, 0)
+        )
+        stored, value = (
+            ir.Select(vector, one, zero),
+            ir.Binary("!=", value, ir.Const(0, memory.type)),
+        )
+    step = ir.Assign(running, combine(op, running, build.cast(value, running.type)))
+    return ir.Store(memory, (build.ZERO,), stored), build.loop(lane, 0, count, (step,))
