@@ -14,11 +14,10 @@ from portamark.errors import (
 )
 
 if TYPE_CHECKING:
-    from portamark.measure.workload import Known, Workload
+    from portamark.measure.workload import Workload
     from portamark.runtime.offload import offload
 
 __all__ = [
-    "Known",
     "PortamarkError",
     "SourceError",
     "UnavailableError",
@@ -32,7 +31,6 @@ __all__ = [
 _MODULES = {
     "offload": "runtime.offload",
     "Workload": "measure.workload",
-    "Known": "measure.workload",
 }
 
 

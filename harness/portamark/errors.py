@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import difflib
+import sysconfig
+import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,3 +77,16 @@ def require_known(kind: str, name: str, known: Iterable[str]) -> str:
     if name not in names:
         raise UsageError(f"unknown {kind} `{name}`: {suggest(str(name), names)}")
     return name
+
+
+def describe(error: BaseException) -> str:
+    """An exception as a message, with the last line of the user's own code that led to it."""
+    if isinstance(error, PortamarkError):
+        return str(error)
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{Path(error.filename).name}:{error.lineno}: {error.msg}"
+    libraries = (str(Path(__file__).parent), *map(sysconfig.get_path, ("stdlib", "platlib")), "<")
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(libraries)] or frames
+    place = f"{Path(own[-1].filename).name}:{own[-1].lineno}: " if own else ""
+    return f"{place}{type(error).__name__}: {error}"

@@ -72,11 +72,11 @@ def device_name(cores: int | None = None) -> str:
     return f"{processor_name()} ({cores} core{'s' * (cores > 1)})"
 
 
-def cache_bytes() -> dict[str, int]:
+def cache_bytes(cores: int | None = None) -> dict[str, int]:
     """The data caches of the usable cores, added up for each level."""
     caches = {
         (_text(folder / "level"), _text(folder / "shared_cpu_list"), _text(folder / "size"))
-        for core in usable_cores()
+        for core in usable_cores()[:cores]
         for folder in _CPUS.glob(f"cpu{core}/cache/index*")
         if (folder / "size").exists() and _text(folder / "type") != "Instruction"
     }
@@ -98,12 +98,12 @@ def cache_traits() -> dict[str, Any]:
     return {"core_cache_bytes": per_core, "shared_cache_bytes": max(caches.values())}
 
 
-def hardware() -> dict[str, str | int]:
+def hardware(cores: int | None = None) -> dict[str, str | int]:
     return {
         "processor": processor_name(),
         "architecture": platform.machine(),
-        "cores": len(usable_cores()),
-        **{f"{level}_bytes": size for level, size in cache_bytes().items()},
+        "cores": len(usable_cores()[:cores]),
+        **{f"{level}_bytes": size for level, size in cache_bytes(cores).items()},
     }
 
 

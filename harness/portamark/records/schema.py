@@ -48,7 +48,6 @@ class CaseRecord(Provenance):
     reason: str = ""
     time_samples: list[float] = field(default_factory=list)  # seconds a call, data resident
     total_samples: list[float] = field(default_factory=list)  # seconds a call, with all copies
-    calls_per_sample: int | None = None
     bytes: int | None = None
     flops: int | None = None
     data_bytes: int | None = None  # the size of the arrays, which decides the cache level

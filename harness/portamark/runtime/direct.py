@@ -33,21 +33,21 @@ class DirectSession(Session):
         key = (self.device, self._mapper, ranges, evidence, threading.get_ident())
         prepared = binding.plans.get(key)
         if prepared is None:
-            prepared = self._prepare(binding, ranges, evidence)
+            prepared = self.prepare(binding, self._mapper, ranges, evidence)
             remember(binding.plans, key, prepared)
         plan, pointers, results = prepared
-        return self._run(plan, pointers, results, scalars, values)
+        return self.run(plan, pointers, results, scalars, values)
 
-    def _prepare(
-        self, binding: Binding, ranges: Ranges, evidence: tuple[bool, ...]
+    def prepare(
+        self, binding: Binding, mapper: Mapper, ranges: Ranges, evidence: tuple[bool, ...]
     ) -> tuple[Plan, list[int], Any]:
         addresses = [geometry.address for geometry in binding.geometries]
-        plan = binding.plan(self.device, self._mapper, ranges, evidence, addresses)
+        plan = binding.plan(self.device, mapper, ranges, evidence, addresses)
         results = (ctypes.c_int64 * (plan.build.results.size(plan.groups) // 8 + 1))()
         spare = ctypes.addressof(results)
         return plan, [spare if k is None else addresses[k] for k in plan.pointers], results
 
-    def _run(
+    def run(
         self,
         plan: Plan,
         pointers: Sequence[int],

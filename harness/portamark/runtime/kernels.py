@@ -16,7 +16,7 @@ from portamark.ir.walk import written_in
 from portamark.language.loops import Translation
 from portamark.runtime.results import Results
 from portamark.transform.collapse import collapse
-from portamark.transform.schedule import Schedule
+from portamark.transform.schedule import Schedule, Traits
 from portamark.transform.sequential import Sequential
 from portamark.transform.threads import Threads
 from portamark.transform.tiles import Tiles
@@ -45,15 +45,17 @@ class Analysed:
         self.written = [array.name in written for array in self.kernel.arrays]
         self._builds: dict[tuple[Device, Mapper, frozenset[int]], Build] = {}
 
-    def schedule(self, device: Device, mapper: Mapper, evidence: tuple[bool, ...]) -> Schedule:
-        own = Threads if device.traits.is_gpu else Tiles
+    def schedule(self, traits: Traits, mapper: Mapper, evidence: tuple[bool, ...]) -> Schedule:
+        own = Threads if traits.is_gpu else Tiles
         mapper = mapper or (own if self.kernel.loops else Sequential)
-        return mapper(self.flow, self.footprint.proved(evidence), device.traits)
+        return mapper(self.flow, self.footprint.proved(evidence), traits)
 
     def build(self, device: Device, mapper: Mapper, evidence: tuple[bool, ...]) -> Build:
         key = (device, mapper, self.footprint.proved(evidence))
         if key not in self._builds:
-            self._builds[key] = Build(device, lambda: self.schedule(device, mapper, evidence))
+            self._builds[key] = Build(
+                device, lambda: self.schedule(device.traits, mapper, evidence)
+            )
         return self._builds[key]
 
 

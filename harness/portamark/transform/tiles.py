@@ -48,7 +48,8 @@ class Tiles(Schedule):
         self._reused_bytes = reused_bytes(flow, outer) if nested else 0
         self._transposing = nested and is_transposing(flow, inner)
         self._repeats = contains(self.body, ir.For, ir.Forever)
-        self._work = sum(1 for _ in walk(self.body)) * (100 if self._repeats else 1)
+        # Inner loops may be of any length, so they always get every worker.
+        self._work = _WORK_PER_WORKER if self._repeats else sum(1 for _ in walk(self.body))
         self._sums = any(map(is_float_sum, self.reductions))
         self._lanes = self._vectorised()
         if self._reused_bytes or self._transposing:

@@ -49,6 +49,11 @@ def compile_cubin(text: str, architecture: str, *options: str) -> tuple[bytes, s
         nvrtc.destroyProgram(program)
 
 
+def cached_cubin(text: str, architecture: str) -> bytes:
+    key = (text, architecture, nvrtc_version())
+    return cached("cuda", key, lambda: compile_cubin(text, architecture)[0])
+
+
 def discover() -> list[Target]:
     runtime = _cuda().runtime
     try:
@@ -93,8 +98,7 @@ class GpuDriver:
 
     def load(self, name: str, text: str) -> Function:
         architecture = str(self._target.hardware["compute_capability"]).replace(".", "")
-        key = (text, architecture, self._target.versions["nvrtc"])
-        cubin = cached("cuda", key, lambda: compile_cubin(text, architecture)[0])
+        cubin = cached_cubin(text, architecture)
         with self._current():
             self._cuda.runtime.free(0)  # makes the context that a module is loaded into
             module = self._cuda.Module()

@@ -1,0 +1,3 @@
+from portamark.cli.main import main
+
+main()

@@ -1,0 +1,71 @@
+"""A timed run: its jobs in order, each under asv, with ceilings before and after."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+
+from portamark.backends.device import Target
+from portamark.campaign.selection import Selection
+from portamark.measure.asv_server import AsvServer
+from portamark.measure.catalogue import Entry, installed
+from portamark.measure.jobs import Job, ceiling_job
+from portamark.measure.provenance import Run
+from portamark.records.schema import CaseRecord, Record
+from portamark.records.store import Store
+
+_TOUR_CASES = 12  # at `large`, this many fit in a minute on two cores
+
+
+def tour(targets: Sequence[Target], selection: Selection) -> list[Entry]:
+    """As many workloads as fit, taken from each group in turn, those marked `tour` first."""
+    fitting = [
+        e for e in installed() if not selection.sizes or e.workload.sizes.keys() & selection.sizes
+    ]
+    groups = itertools.groupby(
+        fitting or installed(), key=lambda entry: entry.name.partition(".")[0]
+    )
+    ranked = [sorted(group, key=lambda entry: not entry.workload.tour) for _, group in groups]
+    in_turn = [entry for rank in itertools.zip_longest(*ranked) for entry in rank if entry]
+    chosen = in_turn[: max(1, _TOUR_CASES // len(targets))]
+    return [entry for entry in installed() if entry in chosen]
+
+
+def plan(
+    run: Run,
+    entries: Sequence[Entry],
+    selection: Selection,
+    targets: Sequence[Target],
+    store: Store,
+) -> list[Job]:
+    """The targets of one problem run one after another, so that drift hits them alike."""
+    places = [
+        (t, n) for t in targets for n in ([None] if t.is_gpu else selection.threads or [None])
+    ]
+    jobs = [case.job(run, *place, store) for case in selection.cases(entries) for place in places]
+    measured = {job.blank.device for job in jobs if job.blank.status == "not-run"}
+    ceilings: dict[str, Job] = {}
+    for job in (ceiling_job(run, *place) for place in reversed(places)):
+        if job.blank.device in measured:
+            ceilings[job.blank.device] = job
+    return [*ceilings.values(), *jobs, *ceilings.values()]
+
+
+def execute(jobs: Sequence[Job], store: Store, timeout: float) -> Generator[Record, None, None]:
+    """Each job's record, once it is stored. On an interrupt, the rest are stored as `not-run`."""
+    server, waiting = AsvServer(store, timeout), list(jobs)
+    try:
+        while waiting:
+            job = waiting[0] = waiting[0].starting_now()
+            if job.blank.status == "unsupported":
+                store.append(record := job.blank)
+            else:
+                record = server.run(job)
+            del waiting[0]
+            yield record
+    finally:
+        server.close()
+        for position, job in enumerate(waiting):
+            if isinstance(job.blank, CaseRecord) and (position or not server.stored(job)):
+                store.append(replace(job.blank, reason=job.blank.reason or "the run was stopped"))

@@ -1,0 +1,121 @@
+"""From what the user asked for to cases and targets."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from portamark.backends import host
+from portamark.backends.device import Target
+from portamark.backends.targets import BACKENDS, EMULATOR, discover, emulator, matching
+from portamark.errors import UnavailableError, UsageError, require_known
+from portamark.measure.catalogue import Entry
+from portamark.measure.jobs import Case
+from portamark.measure.workload import PRECISIONS, Parameters
+from portamark.runtime.granularities import DEFAULT_GRANULARITY, GRANULARITIES
+from portamark.runtime.offload import LAYOUTS
+
+CUSTOM = "custom"
+
+
+@dataclass(frozen=True)
+class Targets:
+    found: list[Target]
+    missing: dict[str, str]  # for each backend that is not here, how to get it
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Each axis as the user gave it. An empty one is left to the workload."""
+
+    backends: Sequence[str] = ()
+    devices: Sequence[str] = ()
+    layouts: Sequence[str] = ()
+    offloads: Sequence[str] = ()
+    sizes: Sequence[str] = ()
+    images: Sequence[int] = ()
+    threads: Sequence[int] = ()
+    precisions: Sequence[str] = ()
+    settings: Parameters = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for kind, names, known in (
+            ("backend", self.backends, BACKENDS),
+            ("layout", self.layouts, LAYOUTS),
+            ("granularity", self.offloads, GRANULARITIES),
+            ("precision", self.precisions, PRECISIONS),
+        ):
+            for name in names:
+                require_known(kind, name, known)
+        if max(self.threads, default=0) > (cores := len(host.usable_cores())):
+            raise UsageError(f"--threads {max(self.threads)} is more than the {cores} usable cores")
+
+    def targets(self, emulate: bool) -> Targets:
+        """With `emulate`, the CUDA emulator is a target too. A backend asked for must be here."""
+        if not emulate and any(name.endswith(EMULATOR) for name in self.devices):
+            raise UsageError("the CUDA emulator verifies and is never timed: use `portamark check`")
+        found, missing = [], {}
+        for backend in self.backends or BACKENDS:
+            try:
+                found += discover(backend)
+            except UnavailableError as error:
+                missing[backend] = str(error)
+        if emulate and "cuda" in (self.backends or BACKENDS):
+            try:
+                found.append(emulator())
+                missing.pop("cuda", None)
+            except UnavailableError as error:
+                missing["cuda"] = "; ".join(filter(None, [missing.get("cuda"), str(error)]))
+        found = [target for target in found if emulate or target.timed]
+        asked = {*self.backends, *(name.partition(":")[0] for name in self.devices)}
+        for backend in sorted(asked & missing.keys() - {target.backend for target in found}):
+            raise UnavailableError(f"{backend} is not available: {missing[backend]}")
+        if self.devices:
+            found = list(dict.fromkeys(t for name in self.devices for t in matching(found, name)))
+        if not found:
+            raise UnavailableError("only simulators were found, and they are never timed")
+        return Targets(found, {} if self.devices else missing)
+
+    def cases(
+        self, entries: Sequence[Entry], size: str | None = None, every_variant: bool = False
+    ) -> list[Case]:
+        """`size` replaces the workload's own default. `every_variant` sweeps the unselected axes."""
+        workloads = [entry.workload for entry in entries]
+        for name in self.sizes:
+            require_known("size", name, (known for each in workloads for known in each.sizes))
+        for name in self.settings:
+            require_known(
+                "parameter", name, (known for each in workloads for known in each.sizes["test"])
+            )
+        cases = []
+        for entry, workload in zip(entries, workloads, strict=True):
+            sizes = [
+                name
+                for name in self.sizes or [size or workload.default_size]
+                if name in workload.sizes
+            ]
+            problems = {
+                repr(found): found for found in (self._sized(entry, name) for name in sizes)
+            }
+            axes = itertools.product(
+                problems.values(),
+                self.precisions or workload.precisions[: None if every_variant else 1],
+                self.layouts or LAYOUTS[:1],
+                self.offloads or (list(GRANULARITIES) if every_variant else [DEFAULT_GRANULARITY]),
+                self.images or [1],
+            )
+            cases += [Case(entry, *sized, *variant) for sized, *variant in axes]
+        return cases
+
+    def _sized(self, entry: Entry, size: str) -> tuple[str, Parameters]:
+        parameters = dict(entry.workload.sizes[size])
+        changed = {name: value for name, value in self.settings.items() if name in parameters}
+        for name, value in changed.items():
+            if isinstance(parameters[name], float):
+                changed[name] = float(value)
+            elif not isinstance(value, int) or (value < 1 <= parameters[name]):
+                raise UsageError(
+                    f"`{name}` of {entry.name} is a positive whole number, not {value}"
+                )
+        return CUSTOM if changed else size, parameters | changed

@@ -1,0 +1,70 @@
+"""The output of `portamark check`."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+
+from rich.text import Text
+
+from portamark.backends import host
+from portamark.campaign.check import NVRTC_ARCHITECTURE, Verdict, check, nvrtc_is_here
+from portamark.campaign.selection import Selection
+from portamark.cli import terminal
+from portamark.errors import UsageError
+from portamark.measure import catalogue
+
+
+def check_command(patterns: list[str], selection: Selection) -> bool:
+    """Whether every variant was right."""
+    entries = catalogue.select(patterns or ["*"])
+    cases = selection.cases(entries, size="test", every_variant=True)
+    if len(selection.threads) > 1:
+        raise UsageError("`check` takes one count in --threads")
+    for count in selection.threads:
+        host.restrict_cores(count)
+    targets, out = selection.targets(emulate=True), terminal.console()
+    terminal.print_missing(targets.missing)
+    emulated = any(target.backend == "cuda" and not target.timed for target in targets.found)
+    nvrtc, tally = emulated and nvrtc_is_here(), Counter[str]()
+    width = max(len(entry.name) for entry in entries)
+    for name, group in itertools.groupby(
+        check(cases, targets.found, nvrtc), key=lambda v: v.case.entry.name
+    ):
+        verdicts = list(group)
+        tally.update(verdict.status for verdict in verdicts)
+        out.print(
+            Text.assemble(name.ljust(width), *(_cell(t.name, verdicts) for t in targets.found))
+        )
+        _print_reasons(verdicts)
+    out.print(
+        "\nVariants: " + ", ".join(f"{count} {status}" for status, count in tally.items()) + "."
+    )
+    if emulated:
+        compiled = (
+            f"and NVRTC compiled it for sm_{NVRTC_ARCHITECTURE}"
+            if nvrtc
+            else "which is no GPU; with the extra `cuda13`, NVRTC compiles it too"
+        )
+        out.print(f"CUDA text ran on the host emulator, {compiled}.")
+    return not tally.keys() & terminal.BAD_STATUSES
+
+
+def _cell(target: str, verdicts: list[Verdict]) -> Text:
+    statuses = [verdict.status for verdict in verdicts if verdict.target.name == target]
+    worst = min(statuses, key=[*terminal.BAD_STATUSES, "ok", "unsupported"].index)
+    return Text.assemble(f"  {target} ", terminal.status(worst))
+
+
+def _print_reasons(verdicts: list[Verdict]) -> None:
+    """Each reason once. `unsupported` needs one only where nothing else ran."""
+    passed = {verdict.target for verdict in verdicts if verdict.status == "ok"}
+    reasons: dict[str, list[Verdict]] = {}
+    for verdict in verdicts:
+        if verdict.reason and (verdict.status != "unsupported" or verdict.target not in passed):
+            reasons.setdefault(verdict.reason, []).append(verdict)
+    for reason, (first, *more) in reasons.items():
+        variant = (
+            f"{first.target.name} {first.case.size} {first.case.precision} {first.case.offload}"
+        )
+        terminal.console().print(f"  {variant}{f' and {len(more)} more' * bool(more)}: {reason}")

@@ -1,0 +1,186 @@
+"""The `portamark` command. Each command imports what it needs, so that `--help` is quick."""
+
+import signal
+import sys
+import warnings
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from portamark.cli import options
+from portamark.errors import PortamarkError
+
+if TYPE_CHECKING:
+    from portamark.campaign.selection import Selection
+
+FAILED, BAD_USAGE = 1, 2
+
+app = typer.Typer(
+    help="Verify, time and compare one directive source on CUDA, OpenCL and the CPU.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _selection(context: typer.Context) -> "Selection":
+    from portamark.campaign.selection import Selection
+
+    given = context.params.get
+    return Selection(
+        backends=options.words(given("backend")),
+        devices=options.words(given("device")),
+        layouts=options.words(given("layout")),
+        offloads=options.words(given("offload")),
+        sizes=options.words(given("size")),
+        images=options.counts("--images", given("images")),
+        threads=options.counts("--threads", given("threads")),
+        precisions=options.precisions(given("precision")),
+        settings=options.settings(given("settings")),
+    )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib import metadata
+
+        print(f"portamark {metadata.version('portamark')}")
+        raise typer.Exit
+
+
+@app.callback()
+def common(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    workloads: options.Workloads = None,
+    backend: options.Backend = None,
+    device: options.Device = None,
+    layout: options.Layout = None,
+    offload: options.Offload = None,
+    size: options.Size = None,
+    images: options.Images = None,
+    threads: options.Threads = None,
+    precision: options.Precision = None,
+    settings: options.Set = None,
+    results: options.Results = options.RESULTS,
+    reports: options.Reports = options.REPORTS,
+    machine: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A label. Default: the host name.")
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0.1, help="For each case.")
+    ] = 600,
+) -> None:
+    """Verify, time, store and report. With no workload, a quick tour."""
+    from portamark.cli.running import run_command
+
+    if not run_command(workloads or [], _selection(context), results, reports, machine, timeout):
+        raise typer.Exit(FAILED)
+
+
+@app.command()
+def check(
+    context: typer.Context,
+    workloads: options.Workloads = None,
+    backend: options.Backend = None,
+    device: options.Device = None,
+    layout: options.Layout = None,
+    offload: options.Offload = None,
+    size: options.Size = None,
+    images: options.Images = None,
+    threads: options.Threads = None,
+    precision: options.Precision = None,
+    settings: options.Set = None,
+) -> None:
+    """Verify every variant at `test` size, CUDA included. No timing."""
+    from portamark.cli.checking import check_command
+
+    if not check_command(workloads or [], _selection(context)):
+        raise typer.Exit(FAILED)
+
+
+@app.command()
+def show(
+    context: typer.Context,
+    workload: Annotated[
+        str, typer.Argument(metavar="WORKLOAD", help="A name, or the path of your own file.")
+    ],
+    backend: options.Backend = None,
+    device: options.Device = None,
+    layout: options.Layout = None,
+    offload: options.Offload = None,
+    size: options.Size = None,
+    precision: options.Precision = None,
+    settings: options.Set = None,
+) -> None:
+    """Print a workload's counts and generated code, and why it has that shape."""
+    from portamark.cli.showing import show_command
+
+    show_command(workload, _selection(context))
+
+
+@app.command()
+def devices(as_json: options.Json = False) -> None:
+    """What can run here, and how to get what is missing."""
+    from portamark.cli.listing import print_devices
+
+    print_devices(as_json)
+
+
+@app.command("list")
+def list_workloads(workloads: options.Workloads = None, as_json: options.Json = False) -> None:
+    """The workloads, with their sizes."""
+    from portamark.cli.listing import print_workloads
+
+    print_workloads(workloads or [], as_json)
+
+
+@app.command()
+def report(
+    results: options.Results = options.RESULTS, reports: options.Reports = options.REPORTS
+) -> None:
+    """Write the pages and figures for the stored records."""
+    from portamark.records.store import Store
+    from portamark.report.site import write_report
+
+    print(f"Report: {write_report(Store(results), reports)}")
+
+
+@app.command()
+def export(results: options.Results = options.RESULTS) -> None:
+    """Print the stored records as CSV."""
+    from portamark.records.export import write_csv
+    from portamark.records.store import Store
+
+    if not results.is_dir():
+        raise PortamarkError(
+            f"there is no folder `{results}`: run `portamark run`, or give --results"
+        )
+    write_csv(Store(results).records(), sys.stdout)
+
+
+def _print_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    warnings.showwarning = _print_warning
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="portamark")
+    except (PortamarkError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(BAD_USAGE)

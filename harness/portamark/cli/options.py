@@ -1,0 +1,93 @@
+"""The options that several commands share, and how their text is read."""
+
+from __future__ import annotations
+
+import math
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from portamark.errors import UsageError
+
+
+def _list_option(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
+Many = list[str] | None
+Workloads = Annotated[
+    Many,
+    typer.Argument(
+        metavar="[WORKLOAD]...",
+        help="Names, groups, globs, or paths of your own files or folders.",
+        show_default=False,
+    ),
+]
+Backend = Annotated[
+    Many, _list_option("--backend", "LIST", "cpu, opencl, cuda. Default: all found.")
+]
+Device = Annotated[
+    Many, _list_option("--device", "LIST", "Names from `portamark devices`, cpu or gpu.")
+]
+Layout = Annotated[Many, _list_option("--layout", "LIST", "source, aos, soa, aosoa.")]
+Offload = Annotated[Many, _list_option("--offload", "LIST", "Granularities: loop, region.")]
+Size = Annotated[
+    Many, _list_option("--size", "LIST", "test, small, large, huge, or a workload's own.")
+]
+Images = Annotated[Many, _list_option("--images", "LIST", "Counts of coarray images.")]
+Threads = Annotated[Many, _list_option("--threads", "LIST", "Counts of CPU cores. Default: all.")]
+Precision = Annotated[Many, _list_option("--precision", "LIST", "float64, float32.")]
+Set = Annotated[Many, _list_option("--set", "NAME=N,...", "Size parameters, as in n=300,steps=24.")]
+Results = Annotated[
+    Path, typer.Option("--results", metavar="DIR", help="Where records are stored.")
+]
+Reports = Annotated[
+    Path, typer.Option("--reports", metavar="DIR", help="Where the report is written.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print a JSON list.")]
+
+RESULTS, REPORTS = Path("results"), Path("reports")
+_PRECISION_NAMES = {"double": "float64", "single": "float32", "f64": "float64", "f32": "float32"}
+
+
+def words(given: Many) -> list[str]:
+    """An option may be repeated, and each use may be a comma-separated list."""
+    parts = (part.strip() for each in given or () for part in each.split(","))
+    return list(dict.fromkeys(filter(None, parts)))
+
+
+def precisions(given: Many) -> list[str]:
+    return list(dict.fromkeys(_PRECISION_NAMES.get(word, word) for word in words(given)))
+
+
+def counts(option: str, given: Many) -> list[int]:
+    for word in words(given):
+        if not word.isdecimal() or int(word) < 1:
+            raise UsageError(f"{option} takes positive whole numbers, not `{word}`")
+    return list(dict.fromkeys(map(int, words(given))))
+
+
+def settings(given: Many) -> dict[str, int | float]:
+    found: dict[str, int | float] = {}
+    for word in words(given):
+        name, equals, text = (part.strip() for part in word.partition("="))
+        if not equals:
+            raise UsageError(f"--set takes NAME=NUMBER, as in n=300,steps=24, not `{word}`")
+        if name in found:
+            raise UsageError(f"--set gives `{name}` twice")
+        found[name] = _number(name, text)
+    return found
+
+
+def _number(name: str, text: str) -> int | float:
+    if power := re.fullmatch(r"(\d{1,3})(?:\*\*|\^)(\d{1,2})", text):
+        return int(int(power[1]) ** int(power[2]))
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not abs(number) <= 2**53:
+        raise UsageError(f"--set needs a number up to 2^53 for `{name}`, not `{text}`")
+    return int(number) if number.is_integer() else number

@@ -1,0 +1,1 @@
+"""Workloads, verification, timing, ceilings, and the bridge to asv."""

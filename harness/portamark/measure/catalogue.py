@@ -1,0 +1,164 @@
+"""Finding workloads by name, group, glob or path."""
+
+from __future__ import annotations
+
+import ast
+import fnmatch
+import hashlib
+import importlib.util
+import inspect
+import linecache
+import sys
+import tokenize
+import types
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib import metadata
+from pathlib import Path
+
+from portamark.errors import PortamarkError, SourceError, UsageError, describe, suggest
+from portamark.measure.workload import Workload
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A workload file, which is run only when its contents are needed."""
+
+    name: str
+    path: Path
+
+    @cached_property
+    def text(self) -> str:
+        try:
+            return _read(self.path)
+        except (OSError, SyntaxError, UnicodeError) as error:
+            raise UsageError(f"cannot read {self.path.name} as Python source: {error}") from None
+
+    @cached_property
+    def _module(self) -> types.ModuleType:
+        digest = hashlib.sha256(bytes(self.path)).hexdigest()[:12]
+        module = sys.modules[f"workload_{digest}"] = types.ModuleType(f"workload_{digest}")
+        module.__file__ = str(self.path)
+        linecache.checkcache(module.__file__)
+        sys.path.append(str(self.path.parent))  # for helpers beside it, and shadowing nothing
+        try:
+            exec(compile(self.text, self.path, "exec", dont_inherit=True), vars(module))
+        except PortamarkError as error:
+            raise (
+                error
+                if isinstance(error, SourceError)
+                else UsageError(f"{self.path.name}: {error}")
+            ) from None
+        except (Exception, SystemExit) as error:
+            raise UsageError(describe(error)) from None
+        finally:
+            sys.path.remove(str(self.path.parent))
+        return module
+
+    @property
+    def declared(self) -> list[Workload]:
+        return [value for value in vars(self._module).values() if isinstance(value, Workload)]
+
+    @property
+    def workload(self) -> Workload:
+        if len(found := self.declared) != 1:
+            raise UsageError(
+                f"{self.path.name} declares {len(found)} workloads: a workload file has one "
+                "`workload = portamark.Workload(function, inputs, sizes)`"
+            )
+        return found[0]
+
+    @property
+    def summary(self) -> str:
+        return (self._module.__doc__ or "").strip().partition("\n")[0]
+
+    @cached_property
+    def definition(self) -> str:
+        """A hash of the code here and in the modules beside it that it uses, less its prose."""
+        modules = map(inspect.getmodule, vars(self._module).values())
+        files = {Path(file) for module in modules if (file := getattr(module, "__file__", None))}
+        beside = sorted(
+            f for f in files - {self.path} if f.parent == self.path.parent and f.suffix == ".py"
+        )
+        code = [_without_prose(text) for text in (self.text, *map(_read, beside))]
+        return hashlib.sha256("\n".join(code).encode()).hexdigest()[:16]
+
+
+def _read(path: Path) -> str:
+    with tokenize.open(path) as file:
+        return file.read()
+
+
+def _without_prose(text: str) -> str:
+    tree = ast.parse(text)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.FunctionDef | ast.ClassDef) and ast.get_docstring(
+            node
+        ):
+            node.body = node.body[1:]
+    return ast.unparse(tree)
+
+
+def _entries_under(folder: Path, prefix: tuple[str, ...] = ()) -> list[Entry]:
+    relative = (path.relative_to(folder) for path in sorted(folder.rglob("*.py")))
+    return [
+        Entry(".".join([*prefix, *path.with_suffix("").parts]), (folder / path).resolve())
+        for path in relative
+        if not any(part.startswith(("_", ".")) for part in path.parts)
+    ]
+
+
+@cache
+def installed() -> list[Entry]:
+    """Those of each package that has the entry point `portamark.suites`."""
+    entries: dict[str, Entry] = {}
+    for point in sorted(
+        metadata.entry_points(group="portamark.suites"), key=lambda p: p.name != "bundled"
+    ):
+        spec = importlib.util.find_spec(point.module)
+        for folder in (spec and spec.submodule_search_locations) or ():
+            for entry in _entries_under(Path(folder)):
+                entries.setdefault(entry.name, entry)
+    return list(entries.values())
+
+
+def _at_path(path: Path) -> list[Entry]:
+    entries = [Entry(path.stem, path.resolve())]
+    if path.is_dir():
+        found = _entries_under(path, (path.resolve().name,))
+        entries = [entry for entry in found if "Workload" in entry.text and entry.declared]
+        if not entries:
+            raise UsageError(f"no workload file is in `{path}`")
+    by_path, taken = {e.path: e for e in installed()}, {e.name for e in installed()}
+    return [
+        by_path.get(e.path) or (Entry(f"user.{e.name}", e.path) if e.name in taken else e)
+        for e in entries
+    ]
+
+
+def _matching(pattern: str) -> list[Entry]:
+    known = installed()
+    named = [
+        e for e in known if fnmatch.fnmatchcase(e.name, pattern) or e.name.startswith(f"{pattern}.")
+    ]
+    if named:
+        return named
+    if pattern and Path(pattern).exists():
+        return _at_path(Path(pattern))
+    if pattern.endswith(".py") or "/" in pattern:
+        raise UsageError(f"there is no file or folder `{pattern}`")
+    names = [entry.name for entry in known]
+    short = [name for name in names if name.rpartition(".")[2] == pattern.lower()]
+    hint = suggest(
+        short[0] if short else pattern, [*(name.partition(".")[0] for name in names), *names]
+    )
+    raise UsageError(f"unknown workload `{pattern}`: {hint}")
+
+
+def select(patterns: Iterable[str]) -> list[Entry]:
+    chosen: dict[str, Entry] = {}
+    for entry in (entry for pattern in patterns for entry in _matching(pattern)):
+        if chosen.setdefault(entry.name, entry) != entry:
+            raise UsageError(f"two files would both be workload `{entry.name}`: rename one")
+    return list(chosen.values())

@@ -1,0 +1,162 @@
+"""One workload at one size: its inputs, and what any variant must make of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from portamark.cache import cached
+from portamark.errors import PortamarkError, UsageError
+from portamark.measure.catalogue import Entry
+from portamark.measure.comparison import Tolerance, mismatch
+from portamark.measure.interpreted import Interpreted
+from portamark.measure.reference import Reference
+from portamark.measure.storage import can_move, map_arrays, named_arrays, working_copy
+from portamark.measure.usage import Usage
+from portamark.measure.workload import Inputs, Parameters, Workload
+from portamark.runtime.frames import Array
+
+SEED = 2027
+
+
+class WrongResultError(PortamarkError):
+    """A variant did not compute what the source does."""
+
+
+class Problem:
+    """Making one runs the sequential build. `against_cpython` then makes CPython the oracle."""
+
+    def __init__(
+        self,
+        workload: Workload,
+        parameters: Parameters,
+        precision: str,
+        inputs: Inputs,
+        padded: bool,
+    ) -> None:
+        self.workload, self._parameters, self._is_main = (
+            workload,
+            parameters,
+            inputs is workload.inputs,
+        )
+        self._tolerance = Tolerance(precision, workload.tolerance, workload.result_tolerance)
+        self._given = inputs(np.random.default_rng(SEED), np.dtype(precision).type, **parameters)
+        given = named_arrays(workload.function.py_func, self._given)
+        moved = {name for name, array in given.items() if can_move(array, list(given.values()))}
+        self.arrays = {n: working_copy(a, padded) if n in moved else a for n, a in given.items()}
+        self._first = {n: a if n in moved else a.copy() for n, a in given.items()}
+        self._working = {id(given[name]): array for name, array in self.arrays.items()}
+        self.data_bytes = sum(array.nbytes for array in given.values())
+        self.usage = Usage(list(self.arrays.values()))
+        self.reference = Reference(self.usage)
+        self._learn(self.reference.call(workload.function.compiled, *self.arguments()))
+        if not self.reference.launches:
+            raise UsageError(
+                "the function launches no loop at this size, so there is nothing to measure"
+            )
+        if not self._changed and self._result is None:
+            raise UsageError(
+                "the function changes no argument and returns nothing, so it cannot be verified"
+            )
+
+    def _learn(self, result: Any) -> None:
+        """Take the arrays as they are now, and `result`, as right."""
+        self._changed = [
+            n for n, array in self.arrays.items() if not _identical(array, self._first[n])
+        ]
+        self._wanted = {
+            n: a.copy() if n in self._changed else self._first[n] for n, a in self.arrays.items()
+        }
+        self._result = map_arrays(self._by_name(result), np.copy)
+
+    def _by_name(self, result: Any) -> Any:
+        """A returned argument is verified as an argument; what matters here is which it is."""
+        names = {id(array): f"the array `{name}`" for name, array in self.arrays.items()}
+        return map_arrays(result, lambda array: names.get(id(array), array))
+
+    def against_cpython(self) -> None:
+        """Hold the sequential build against CPython, whose values are the oracle from now on."""
+        built = self._wanted, self._result
+        self.restore(poison=False)
+        self._learn(Interpreted().call(self.workload.function.compiled, *self.arguments()))
+        if wrong := self._mismatch(*built):
+            raise WrongResultError(f"the sequential build differs from CPython: {wrong}")
+
+    def arguments(self) -> Any:
+        return map_arrays(self._given, lambda array: self._working[id(array)])
+
+    def restore(
+        self, poison: bool = True, before_writing: Callable[[Array], None] = lambda array: None
+    ) -> None:
+        """Put back every first value, and spoil the elements that a run must overwrite."""
+        for name in self._changed:
+            before_writing(self.arrays[name])
+            self.arrays[name][...] = self._first[name]
+        for name in self._changed if poison else ():
+            self.usage.poison(self.arrays[name])
+
+    def rewind(self, before_writing: Callable[[Array], None] = lambda array: None) -> list[Array]:
+        """Put back only what a run both reads and changes, and give those arrays."""
+        names = [
+            name for name in self._changed if self.usage.reads_what_it_changes(self.arrays[name])
+        ]
+        for name in names:
+            before_writing(self.arrays[name])
+            self.arrays[name][...] = self._first[name]
+        return [self.arrays[name] for name in names]
+
+    def _mismatch(self, arrays: dict[str, Array], result: Any) -> str | None:
+        return mismatch("the result", result, self._result, self._tolerance) or next(
+            filter(
+                None, (mismatch(n, a, self._wanted[n], self._tolerance) for n, a in arrays.items())
+            ),
+            None,
+        )
+
+    def verify(self, result: Any) -> float | None:
+        """Raise `WrongResultError` unless a run that gave `result` was right. Give its answer."""
+        wrong = self._mismatch(self.arrays, self._by_name(result))
+        if wrong:
+            self._changed = list(self.arrays)  # a wrong run may have spoilt any of them
+            raise WrongResultError(wrong)
+        answer = self.workload.answer(result) if self._is_main else None
+        if answer is None:
+            return None
+        known = self.workload.expected(**self._parameters) if self.workload.expected else None
+        if known is not None and (
+            wrong := mismatch("the answer", float(answer), float(known), self._tolerance)
+        ):
+            raise WrongResultError(wrong)
+        return float(answer) if np.isfinite(float(answer)) else None
+
+
+def _identical(one: Array, other: Array) -> bool:
+    return np.array_equal(one, other) or (one.dtype.kind == "f" and _same_with_nan(one, other))
+
+
+def _same_with_nan(one: Array, other: Array) -> bool:
+    return bool(np.isnan(other.sum())) and np.array_equal(one, other, equal_nan=True)
+
+
+def problems(entry: Entry, parameters: Parameters, precision: str) -> Iterator[Problem]:
+    """One for each set of inputs, the timed one last. Each oracle has been held against CPython."""
+    workload = entry.workload
+    test = workload.sizes["test"]
+    for number, inputs in enumerate((*workload.other_inputs, workload.inputs)):
+        small = Problem(workload, test, precision, inputs, padded=False)
+        if parameters == test:
+            small.against_cpython()
+            yield small
+            continue
+        _hold_against_cpython(small, (entry.definition, precision, number))
+        yield Problem(workload, parameters, precision, inputs, padded=not small.usage.sees_storage)
+
+
+def _hold_against_cpython(problem: Problem, key: object) -> None:
+    def passed() -> bytes:
+        problem.against_cpython()
+        return b""
+
+    cached("oracles", (key, problem.reference.texts), passed)

@@ -1,0 +1,90 @@
+"""Where, when and with what a measurement is made."""
+
+from __future__ import annotations
+
+import json
+import platform
+import re
+import secrets
+import subprocess
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import portamark
+from portamark.backends import host
+from portamark.backends.device import Target
+
+_MAX_REASON = 2000
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def run_name(started: datetime, suffix: str) -> str:
+    return f"{started:%Y%m%dT%H%M%SZ}-{suffix}"
+
+
+def _git(*arguments: str) -> str | None:
+    try:
+        command = ["git", "-C", str(Path(portamark.__file__).parent), *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return done.stdout.strip()
+
+
+def installed_commit() -> tuple[str, bool]:
+    """Portamark's own commit, and whether its checkout has changes besides results."""
+    if _git("ls-files", "--error-unmatch", "__init__.py"):  # not a repository around a venv
+        changes = _git("status", "--porcelain", "--", ":/", ":(top,exclude)results")
+        return _git("rev-parse", "--verify", "HEAD") or "", changes != ""
+    origin = json.loads(metadata.distribution("portamark").read_text("direct_url.json") or "{}")
+    return origin.get("vcs_info", {}).get("commit_id", ""), False
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    machine: str
+    commit: str
+    dirty: bool
+
+    @staticmethod
+    def begin(machine: str | None) -> Run:
+        name = run_name(datetime.now(UTC), secrets.token_hex(3))
+        return Run(name, machine or platform.node(), *installed_commit())
+
+    def provenance(self, target: Target, threads: int | None = None) -> dict[str, Any]:
+        """The fields that every record of this run on `target` starts with."""
+        threads = None if target.is_gpu else threads or len(host.usable_cores())
+        versions = {name: metadata.version(name) for name in ("portamark", "numpy", "asv")}
+        return {
+            "run": self.name,
+            "started": now(),
+            "machine": self.machine,
+            "commit": self.commit,
+            "dirty": self.dirty,
+            "device": target.device if target.is_gpu else host.device_name(threads),
+            "backend": target.backend,
+            "target": target.name,
+            "threads": threads,
+            "hardware": target.hardware if target.is_gpu else host.hardware(threads),
+            "versions": {
+                "system": f"{platform.system()} {platform.release()}",
+                "python": platform.python_version(),
+                **versions,
+                **target.versions,
+            },
+        }
+
+
+def scrubbed(reason: str, *files: Path) -> str:
+    """A reason fit to publish: paths, which hold user names, are cut to their last part."""
+    for folder in (*(file.parent for file in files), Path.cwd(), Path.home()):
+        if len(folder.parts) > 1:
+            reason = re.sub(rf"{re.escape(str(folder))}(?![\w-])", "/folder", reason)
+    return re.sub(r"(?<![\w.)\]])/(?:[^\s/:'\"]+/)*(?=[^\s/=])", "", reason)[:_MAX_REASON]

@@ -1,0 +1,192 @@
+"""The oracle at large sizes: a plain sequential build, which also counts flops and bytes."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from portamark import ir
+from portamark.analysis.footprint import Ranges
+from portamark.analysis.formula import is_computable
+from portamark.backends.targets import find_target, open_device
+from portamark.cache import cached
+from portamark.ir.walk import contains, find
+from portamark.measure.usage import Usage
+from portamark.runtime.barriers import Barriers
+from portamark.runtime.direct import DirectSession
+from portamark.runtime.frames import Array, Geometry
+from portamark.runtime.kernels import Analysed
+from portamark.runtime.sites import Binding
+from portamark.transform.census import READ, WRITTEN, Census, marks_of
+from portamark.transform.sequential import Sequential
+
+
+@dataclass
+class Work:
+    """What the launches of one loop add up to."""
+
+    kernel: Analysed
+    evidence: tuple[bool, ...]
+    launches: int = 0
+    iterations: int = 0
+    bytes: int = 0
+    flops: int = 0
+
+
+@dataclass
+class Counts:
+    loops: dict[Analysed, Work] = field(default_factory=dict)
+
+    @property
+    def bytes(self) -> int:
+        return sum(work.bytes for work in self.loops.values())
+
+    @property
+    def flops(self) -> int:
+        return sum(work.flops for work in self.loops.values())
+
+
+class Reference(DirectSession, Barriers):
+    """One thread, no reordering, exact sums. It counts the work, and notes how arrays are used."""
+
+    mode = "barriers"
+
+    def __init__(self, usage: Usage) -> None:
+        super().__init__(open_device(find_target("cpu")), Sequential)
+        self.usage, self.counts = usage, Counts()
+        self._census_texts: dict[tuple[Analysed, tuple[bool, ...]], str] = {}
+
+    @property
+    def texts(self) -> list[str]:
+        return list(self._census_texts.values())
+
+    def to_host(self, array: Array, writes: bool = False, fills: bool = False) -> None:
+        self.usage.host_uses(array, writes)
+
+    def hand_back(self) -> None:
+        self.usage.anything_happens()
+
+    def exposed(self, value: Any, writes: bool = False) -> Any:
+        self.usage.sees_storage |= isinstance(value, np.ndarray) and writes
+        return super().exposed(value, writes)
+
+    def _launch(
+        self,
+        binding: Binding,
+        values: Sequence[Any],
+        scalars: tuple[Any, ...],
+        ranges: Ranges,
+        evidence: tuple[bool, ...],
+    ) -> Sequence[Any]:
+        kernel, results = binding.kernel, []
+        self.usage.launch(
+            binding.geometries, kernel.footprint.regions(*ranges, *scalars, *binding.extents)
+        )
+
+        def count() -> bytes:
+            *values_after, flops, moved = self._census(binding, values, scalars, ranges, evidence)
+            results.append(values_after)
+            return json.dumps([moved, flops]).encode()
+
+        key = self._census_key(binding, scalars, ranges, evidence)
+        moved, flops = json.loads(cached("counts", key, count) if key else count())
+        work = self.counts.loops.setdefault(kernel, Work(kernel, evidence))
+        work.launches += 1
+        work.iterations += math.prod(map(len, ranges)) if ranges else len(range(*scalars[:3]))
+        work.bytes, work.flops = work.bytes + moved, work.flops + flops
+        return (
+            results[0] if results else super()._launch(binding, values, scalars, ranges, evidence)
+        )
+
+    def _census_key(
+        self, binding: Binding, scalars: tuple[Any, ...], ranges: Ranges, evidence: tuple[bool, ...]
+    ) -> object:
+        """All that the counts depend on, or None if the arrays' contents are part of that."""
+        kernel = binding.kernel
+        if (kernel, evidence) not in self._census_texts:
+            program = kernel.schedule(self.device.traits, Census, evidence).program
+            self._census_texts[kernel, evidence] = self.device.text(program)
+        if _follows_data(kernel):
+            return None
+        text = self._census_texts[kernel, evidence]
+        layout = [
+            (g.address - start, *g[1:], group)
+            for g, (group, start, _) in zip(
+                binding.geometries, _groups(binding.geometries), strict=True
+            )
+        ]
+        return (
+            text,
+            ranges,
+            [s for s in scalars if not isinstance(s, float | np.floating)],
+            layout,
+        )
+
+    def _census(
+        self,
+        binding: Binding,
+        values: Sequence[Any],
+        scalars: tuple[Any, ...],
+        ranges: Ranges,
+        evidence: tuple[bool, ...],
+    ) -> list[Any]:
+        """Run the launch. Give its reductions, then its flops, then its bytes."""
+        plan, pointers, results = self.prepare(binding, Census, ranges, evidence)
+        names = [array.name for array in plan.build.program.pointers]
+        marks: dict[int, tuple[Array, int]] = {}
+        arrays = zip(
+            binding.kernel.kernel.arrays,
+            binding.geometries,
+            _groups(binding.geometries),
+            strict=True,
+        )
+        for array, geometry, (group, start, stop) in arrays:
+            size = geometry.itemsize
+            if group not in marks:
+                marks[group] = np.zeros((stop - start) // size + 8, np.uint8), size
+            if marks_of(array) in names:
+                pointers[names.index(marks_of(array))] = (
+                    marks[group][0].ctypes.data + (geometry.address - start) // size
+                )
+        starts = (*values[: len(binding.kernel.kernel.reductions)], 0)
+        after = self.run(plan, pointers, results, scalars, starts)
+        moved = sum(
+            int(np.count_nonzero(used & bit)) * size
+            for used, size in marks.values()
+            for bit in (READ, WRITTEN)
+        )
+        return [*after, moved]
+
+
+def _groups(geometries: list[Geometry]) -> list[tuple[int, int, int]]:
+    """For each array: the first that overlaps it with elements of its size, and their joint span."""
+    groups = [
+        (k, *(g.span if g.size else (g.address, g.address))) for k, g in enumerate(geometries)
+    ]
+    for one, other in itertools.combinations(range(len(groups)), 2):
+        a, b = groups[one], groups[other]
+        if geometries[one].itemsize == geometries[other].itemsize and a[1] < b[2] and b[1] < a[2]:
+            merged = (min(a[0], b[0]), min(a[1], b[1]), max(a[2], b[2]))
+            groups = [merged if each in (a, b) else each for each in groups]
+    return groups
+
+
+@cache
+def _follows_data(kernel: Analysed) -> bool:
+    branches = contains(kernel.kernel, ir.Forever, ir.If, ir.Select) or any(
+        node.op in ("and", "or") for node in find(kernel.kernel, ir.Binary)
+    )
+    bounds = find(kernel.kernel.body, ir.Range)
+    steering = [
+        *(i for access in kernel.flow.accesses for i in access.node.index),
+        *(b for r in bounds for b in (r.start, r.stop, r.step)),
+    ]
+    known = kernel.flow.scalars | {loop.var.name for loop in (*kernel.kernel.loops, *bounds)}
+    return branches or not all(is_computable(each, known) for each in steering)

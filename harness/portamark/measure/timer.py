@@ -1,0 +1,64 @@
+"""The one timed region, for every backend, ceiling and baseline."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from portamark.backends.cpu.device import CpuDevice
+from portamark.backends.device import Device
+
+
+def _nothing() -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Sampling goes on for `seconds`, preparation included, within these counts."""
+
+    seconds: float
+    least: int
+    most: int = 200
+
+
+def timed(call: Callable[[], Any], finish: Callable[[], None] = _nothing) -> tuple[float, Any]:
+    """Seconds from an idle device to an idle device, and what `call` returned."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        finish()
+        started = time.perf_counter()
+        result = call()
+        finish()
+        return time.perf_counter() - started, result
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def sample(
+    call: Callable[[], Any],
+    budget: Budget,
+    finish: Callable[[], None] = _nothing,
+    prepare: Callable[[], object] = _nothing,
+) -> list[float]:
+    samples: list[float] = []
+    deadline = time.perf_counter() + budget.seconds
+    while len(samples) < budget.least or (
+        len(samples) < budget.most and time.perf_counter() < deadline
+    ):
+        prepare()
+        samples.append(timed(call, finish)[0])
+    return samples
+
+
+@contextlib.contextmanager
+def steady(device: Device) -> Iterator[None]:
+    """While timing on the CPU, the calling thread is bound like the rest of its team."""
+    with device.team.caller_bound() if isinstance(device, CpuDevice) else contextlib.nullcontext():
+        yield

@@ -1,0 +1,67 @@
+"""What a workload file declares."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from portamark.errors import UsageError, require_known
+from portamark.runtime.offload import Offloaded
+
+PRECISIONS = ("float64", "float32")
+Parameters = Mapping[str, int | float]
+Inputs = Callable[..., Sequence[Any]]
+
+
+def _number_or_none(result: Any) -> Any:
+    return result if getattr(result, "ndim", 0) == 0 and hasattr(result, "__float__") else None
+
+
+@dataclass(frozen=True)
+class Workload:
+    """An offloaded function with its inputs and sizes. docs/workloads.md explains each field."""
+
+    function: Offloaded[..., Any]
+    inputs: Inputs  # (rng, dtype, **parameters) gives the function's arguments
+    sizes: Mapping[str, Parameters]
+    _: KW_ONLY
+    precisions: Sequence[str] = PRECISIONS  # the first is the default
+    other_inputs: Sequence[Inputs] = ()  # verified too, and not timed
+    answer: Callable[[Any], Any] = _number_or_none  # the headline value, from what is returned
+    expected: Callable[..., float | None] | None = None  # (**parameters) gives the known answer
+    tolerance: float | None = None  # relative, for arrays
+    result_tolerance: float | None = None  # relative, for returned numbers and the answer
+    tour: bool = False  # it stands for its group in the quick tour
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.function, Offloaded):
+            raise UsageError("a workload's function must be decorated with `portamark.offload`")
+        if not isinstance(self.sizes, Mapping) or "test" not in self.sizes:
+            raise UsageError(
+                'a workload needs a size that CPython can run: `sizes={"test": {...}}`'
+            )
+        if not self.precisions or isinstance(self.precisions, str):
+            raise UsageError('`precisions` lists one or more, as in `("float32",)`')
+        for precision in self.precisions:
+            require_known("precision", precision, PRECISIONS)
+        for name, parameters in self.sizes.items():
+            self._check_size(name, parameters)
+
+    def _check_size(self, name: str, parameters: Parameters) -> None:
+        if not isinstance(parameters, Mapping) or any(
+            type(v) not in (int, float) for v in parameters.values()
+        ):
+            raise UsageError(f'size `{name}` must map names to numbers, as in `{{"n": 1000}}`')
+        for inputs in (self.inputs, *self.other_inputs):
+            try:
+                inspect.signature(inputs).bind("rng", "dtype", **parameters)
+            except TypeError as error:
+                raise UsageError(
+                    f"`inputs(rng, dtype, ...)` cannot take size `{name}`: {error}"
+                ) from None
+
+    @property
+    def default_size(self) -> str:
+        return next(name for name in ("large", "small", "test") if name in self.sizes)

@@ -1,0 +1,1 @@
+"""The workloads that come with Portamark, one to a file, grouped in folders."""

@@ -1,0 +1,1 @@
+"""Memory bandwidth, after the kernels of STREAM and BabelStream."""

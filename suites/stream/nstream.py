@@ -1,0 +1,31 @@
+"""`a += b + s c`: a triad that reads what it writes. 4 words and 3 flops an element."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import portamark as pm
+
+
+@pm.offload
+def nstream(a: NDArray[Any], b: NDArray[Any], c: NDArray[Any], s: float) -> None:
+    # pragma acc parallel loop
+    for i in range(a.shape[0]):
+        a[i] += b[i] + s * c[i]
+
+
+def inputs(rng: np.random.Generator, dtype: Any, n: int) -> tuple[Any, ...]:
+    return rng.random(n, dtype), rng.random(n, dtype), rng.random(n, dtype), dtype(0.4)
+
+
+workload = pm.Workload(
+    nstream,
+    inputs,
+    sizes={
+        "test": {"n": 30_011},
+        "small": {"n": 2**18},
+        "large": {"n": 2**25},
+        "huge": {"n": 2**29},
+    },
+)
