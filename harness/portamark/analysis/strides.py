@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from portamark import ir
 from portamark.analysis.flow import Flow
+from portamark.analysis.formula import is_computable
 from portamark.analysis.linear import linear
 from portamark.ir.walk import names_in, without_checks
+
+_MAX_PREFETCHED_STREAMS = 6  # more than this keep the memory busy by themselves
 
 
 def memory_order(flow: Flow) -> tuple[int, ...]:
@@ -36,6 +41,29 @@ def reused_bytes(flow: Flow, outer: ir.Var) -> int:
     shifted = {(array, index[:-1]) for array, index in layers}
     reuses = len(shifted) < len(layers) or any(not index for _, index in layers)
     return sum(array.type.size for array, _ in layers) if reuses else 0
+
+
+def leading_rows(flow: Flow) -> list[ir.Load]:
+    """Of each stencil's rows, the one that comes from memory: the rest were read before.
+
+    Hardware prefetchers lose that row among the others on the same pages.
+    """
+    known = flow.scalars | {loop.var.name for loop in flow.kernel.loops}
+    stencils: dict[object, dict[tuple[int, ...], ir.Load]] = defaultdict(dict)
+    for access in flow.accesses:
+        load = without_checks(access.node)
+        if (
+            isinstance(load, ir.Load)
+            and not access.place.guards
+            and all(is_computable(part, known) for part in load.index)
+        ):
+            forms = [linear(part) for part in load.index]
+            shape = tuple(form if not form.terms else form.terms for form in forms)
+            row = tuple(f.constant for axis, f in enumerate(forms) if axis != load.array.unit_axis)
+            stencils[load.array, shape].setdefault(row, load)
+    if len(stencils) > _MAX_PREFETCHED_STREAMS:
+        return []
+    return [rows[max(rows)] for rows in stencils.values() if len(rows) > 1]
 
 
 def is_transposing(flow: Flow, inner: ir.Var) -> bool:

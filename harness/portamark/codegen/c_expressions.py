@@ -174,6 +174,9 @@ class CExpressions(Printer):
                 return dialect.barrier
             case "fence", _:
                 return "mem_fence(CLK_GLOBAL_MEM_FENCE)"
+            case "prefetch", _:
+                helper = self.define("prefetch", INT, "void", "long address", c_helpers.PREFETCH)
+                return self.call(helper, *args)
             case "shuffle_down", _:
                 return self.call("__shfl_down_sync", "0xffffffffU", *args)
             case "any", _:

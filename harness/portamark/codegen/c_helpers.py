@@ -102,6 +102,11 @@ if (streaming && (size_t)place % sizeof($T) == 0) {
 #endif
 vstore$LANES(value, 0, place);""")
 
+PREFETCH = """\
+#ifdef __clang__
+__builtin_prefetch((const void *)address);
+#endif"""
+
 
 def template(name: str, kind: ir.Type) -> tuple[Template, Template] | None:
     """The parameters and body of a helper, or None where C's own function serves."""

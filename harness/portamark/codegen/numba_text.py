@@ -25,7 +25,7 @@ VOCABULARY = frozenset(
         *LIBRARY_MATH,
         *("abs", "min", "max", "integer_power", "quotient", "add_in_any_order", "inf", "nan"),
         *("load", "load_masked", "store", "store_masked", "stream", "fence", "address", "local"),
-        *("splat", "ramp", "convert", "select", "any"),
+        *("splat", "ramp", "convert", "select", "any", "prefetch"),
         *(f"atomic_{op}" for op in OPERATOR_NAMES.values()),
         *(f"checked_{r}" for r in ("index", "range", "nonzero", "product", "power", "magnitude")),
     }

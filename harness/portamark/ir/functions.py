@@ -9,6 +9,7 @@ Besides the mathematical ones below, with C's names and float arguments:
     any(mask)                 whether a lane is true
     thread(axis), threads(axis), group(axis), groups(axis)    a thread's place in the launch
     shuffle_down(value, by), barrier()                        within a warp, and a group
+    prefetch(address)         a hint; any address will do
     fence()                   makes streaming stores visible
 """
 

@@ -111,7 +111,7 @@ class Accumulation(Statements):
             result = self._result(node, update, ir.Load(view.array, view.index), value).type
             if not kind.is_float and (result.is_float or kind.is_bool != result.is_bool):
                 problem = f"storing a {result} in {kind} would depend on the order of the updates"
-                raise ops.error(problem, f"convert the value first, or change the array's dtype")
+                raise ops.error(problem, "convert the value first, or change the array's dtype")
             op = update.op
             if kind.is_bool:
                 op = {"+": "|", "max": "|", "*": "&", "min": "&"}.get(op, op)

@@ -134,9 +134,7 @@ class Barriers(Session):
             if all(type(arg) in (*_CONTAINERS, _Harmless) or _is_inert(arg) for arg in given):
                 return _Harmless(function(*args, **keywords))
             self.hand_back()
-        elif any(function is each for each in _NEVER_READ_ITEMS) and args and _is_known(args[0]):
-            pass
-        elif type(owner) is list and name in ("append", "pop", "insert", "reverse"):
+        elif (any(function is each for each in _NEVER_READ_ITEMS) and args and _is_known(args[0])) or (type(owner) is list and name in ("append", "pop", "insert", "reverse")):
             pass
         elif _is_array(owner) and isinstance(function, BuiltinFunctionType):
             self.exposed(owner, writes=name not in _READING_METHODS)

@@ -43,11 +43,11 @@ def _offset(array: ir.Array, index: tuple[ir.Expr, ...]) -> ir.Expr:
 
 def flatten(body: ir.Block) -> ir.Block:
     def rule(node: ir.Node) -> ir.Node | None:
-        if not isinstance(node, ir.Load | ir.Store | ir.Atomic):
+        if not isinstance(node, ir.Load | ir.Store | ir.Atomic | ir.Address):
             return None
         memory = flat(node.array)
         moved = replace(node, array=memory, index=(_offset(node.array, node.index),))
-        if not node.array.type.is_bool:
+        if not node.array.type.is_bool or isinstance(moved, ir.Address):
             return moved
         if isinstance(moved, ir.Load):
             return build.cast(ir.Binary("!=", moved, ir.Const(0, UINT8)), node.array.type)

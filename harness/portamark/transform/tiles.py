@@ -11,11 +11,12 @@ from collections.abc import Collection
 
 from portamark import ir
 from portamark.analysis.flow import Flow
-from portamark.analysis.strides import is_transposing, memory_order, reused_bytes
+from portamark.analysis.strides import is_transposing, leading_rows, memory_order, reused_bytes
 from portamark.ir import build
 from portamark.ir.functions import combine
+from portamark.ir.types import INT
 from portamark.ir.walk import contains, memory_accesses, walk
-from portamark.transform.addressing import flat
+from portamark.transform.addressing import flat, flatten
 from portamark.transform.lanes import Lanes, NotVectorisedError
 from portamark.transform.schedule import (
     CompensatedSum,
@@ -35,6 +36,7 @@ _SUMMED_PER_TILE = 8192
 _TRANSPOSED_TILE = 64
 _ROW_MULTIPLE = 64  # a cut row keeps whole vectors and cache lines
 _WORK_PER_WORKER = 40_000  # IR nodes run; less than this costs less than waking a thread
+_PREFETCH_BYTES = 4096
 _CHAINS = 4  # independent vectors that hide the latency of an accumulation
 
 
@@ -61,6 +63,8 @@ class Tiles(Schedule):
         count *= _CHAINS if self._repeats or (self.reductions and self._work < 100) else 1
         count = min(max(count, 2), self.traits.max_lanes)
         body = widen_sums(self.body) if self._repeats else self.body
+        prefetches = self._prefetches()
+        body = (*body, *prefetches)
         try:
             lanes = Lanes(self._ordered[-1].counter, body, count, self.traits.masks)
         except NotVectorisedError as reason:
@@ -70,7 +74,16 @@ class Tiles(Schedule):
         for store in lanes.streamed:
             name = store.array.name.partition("#")[0]
             self.notes.append(f"stores to `{name}` bypass the cache when the data exceeds it")
+        if prefetches:
+            self.notes.append(
+                f"each stencil's leading row is prefetched {_PREFETCH_BYTES} bytes ahead"
+            )
         return lanes
+
+    def _prefetches(self) -> ir.Block:
+        places = (ir.Address(row.array, row.index) for row in leading_rows(self.flow))
+        ahead = (build.add(place, _PREFETCH_BYTES) for place in places)
+        return flatten(tuple(ir.Effect(ir.Call("prefetch", (each,), INT)) for each in ahead))
 
     def thread_body(self) -> ir.Block:
         worker, workers, tile = place("group"), place("groups"), build.counter("tile.")

@@ -5,12 +5,22 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from llvmlite import ir as llvm
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 from portamark.backends.cpu import vectors
-from portamark.backends.cpu.vectors import BIT, LONG, Vector, call, compare, element_of, suffix
+from portamark.backends.cpu.vectors import (
+    BIT,
+    LONG,
+    WORD,
+    Vector,
+    call,
+    compare,
+    element_of,
+    suffix,
+)
 from portamark.ir.functions import BINARY_MATH, EXACT_MATH, LIBRARY_MATH
 from portamark.ir.types import ELEMENT_TYPES
 
@@ -108,6 +118,16 @@ def _address(typing: Any, memory: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def _prefetch(typing: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        place = builder.inttoptr(args[0], cgutils.voidptr_t)
+        read, nearest_cache, data = WORD(0), WORD(3), WORD(1)
+        call(builder, "llvm.prefetch.p0", llvm.VoidType(), place, read, nearest_cache, data)
+
+    return types.none(types.int64), emit
+
+
+@intrinsic
 def _fence(typing: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.fence("seq_cst")
@@ -200,6 +220,7 @@ def _namespace() -> dict[str, Any]:
         "local": _local,
         "address": _address,
         "fence": _fence,
+        "prefetch": _prefetch,
         "inf": math.inf,
         "nan": math.nan,
     }

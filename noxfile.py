@@ -1,0 +1,76 @@
+"""Checks and tests. They run in the environment that `uv run --group dev nox` makes."""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import nox
+
+nox.options.sessions = ["lint", "types", "tests"]
+nox.options.default_venv_backend = "none"
+ROOT = Path(__file__).parent
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """ruff on everything, and the layers of the package."""
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("lint-imports", "--no-cache")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """Strict mypy on the source."""
+    session.run("mypy")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The tests. With CI set, a missing toolchain fails and does not skip."""
+    session.run("pytest", "--numprocesses=auto", "--maxprocesses=8", *session.posargs)
+
+
+@nox.session
+def package(session: nox.Session) -> None:
+    """Install a wheel, and then the last commit by its git URL, and run each outside any checkout."""
+    uv = os.environ.get("UV", "uv")
+    with tempfile.TemporaryDirectory() as scratch, session.chdir(scratch):
+        session.run(uv, "build", "--quiet", "--out-dir", "dist", str(ROOT))
+        (wheel,) = Path(scratch).glob("dist/*.whl")
+        commit = str(session.run("git", "-C", str(ROOT), "rev-parse", "HEAD", silent=True)).strip()
+        sources = {"wheel": (wheel.as_uri(), ""), "git": (f"git+{ROOT.as_uri()}@{commit}", commit)}
+        for name, (url, recorded) in sources.items():
+            session.run(uv, "venv", "--quiet", "--python", sys.executable, name)
+            session.run(
+                uv, "pip", "install", "--quiet", "--python", name, f"portamark[local] @ {url}"
+            )
+            _try_installation(session, Path(scratch) / name, recorded)
+
+
+def _try_installation(session: nox.Session, venv: Path, commit: str) -> None:
+    for stray in ("harness", "suites", "asv_suite", "tests"):
+        if list(venv.glob(f"lib/*/site-packages/{stray}")):
+            session.error(f"`{stray}` was installed as a package")
+    program, results, reports = (
+        str(venv / part) for part in ("bin/portamark", "results", "reports")
+    )
+    session.run(program, "check", "stream.dot", "--backend", "cuda", "--precision", "float64")
+    places = ("--results", results, "--reports", reports)
+    session.run(
+        program, "run", "stream.triad", "--size", "small", "--backend", "cpu,opencl", *places
+    )
+    (run,) = Path(results).glob("runs/*.jsonl")
+    records = [json.loads(line) for line in run.read_text().splitlines()]
+    if {(record["status"], record["commit"]) for record in records} != {("ok", commit)}:
+        session.error(f"the records are not all ok at commit {commit!r}")
+    if not Path(reports, "index.html").exists():
+        session.error("no report was written")
+
+
+@nox.session
+def gpu(session: nox.Session) -> None:
+    """Verify every CUDA variant on a real GPU, and then run the suite there."""
+    session.run("bash", "scripts/gpu.sh", *session.posargs, env={"PYTHON": sys.executable})

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# On a machine with an NVIDIA GPU: verify every CUDA variant, then time the suite. It needs no
+# network, only a Python that has Portamark's dependencies, CuPy and pytest.
+#
+#   scripts/gpu.sh [verify|time|all] [RESULTS]     PYTHON names the interpreter
+#
+# Wheels in WHEELS, if that names a folder, supply whatever that Python lacks.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+stage=${1:-all} results=${2:-results} python=${PYTHON:-python3}
+export PYTHONUNBUFFERED=1
+
+site=$(mktemp -d)
+trap 'rm -rf "$site"' EXIT
+install=("$python" -m pip install --quiet --no-index --no-deps --no-compile --target "$site")
+if [ -n "${WHEELS:-}" ]; then
+    "${install[@]}" "$WHEELS"/*.whl
+fi
+export PYTHONPATH="$site${PYTHONPATH:+:$PYTHONPATH}"
+if ! "$python" -c 'import portamark' 2>/dev/null; then
+    "${install[@]}" --no-build-isolation .
+fi
+
+"$python" -m portamark devices
+if [ "$stage" != time ]; then
+    "$python" -m portamark check --device cuda:0
+    "$python" -m pytest --quiet --targets cuda:0 tests/language tests/runtime tests/backends
+fi
+if [ "$stage" != verify ]; then
+    "$python" -m portamark run '*' --device cuda:0 --size large --offload loop,region --results "$results"
+    "$python" -m portamark run stream --device cuda:0 --size huge --results "$results"
+fi
