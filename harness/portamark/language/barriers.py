@@ -9,8 +9,9 @@ from __future__ import annotations
 import ast
 
 SESSION = "_portamark_session"
+Definition = ast.Lambda | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
-_OPERATOR_NAMES: dict[type[ast.AST], str] = {
+OPERATOR_NAMES: dict[type[ast.AST], str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},
     **{ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitXor: "xor"},
     **{ast.BitAnd: "and", ast.BitOr: "or", ast.LShift: "lshift", ast.RShift: "rshift"},
@@ -31,21 +32,52 @@ def _depth(target: ast.expr | None) -> int:
     return _depth(target.value) if isinstance(target, ast.Starred) else 0
 
 
+def _after(method: str, statement: ast.stmt) -> ast.stmt:
+    """One statement that calls the session's `method` first."""
+    block = ast.If(ast.Constant(True), [ast.Expr(through(method)), statement], [])
+    return ast.copy_location(block, statement)
+
+
+def _settled(body: list[ast.stmt]) -> list[ast.stmt]:
+    """However `body` is left, the errors of its launches are raised inside it."""
+    return [ast.copy_location(ast.Try(body, [], [], [ast.Expr(through("settle"))]), body[-1])]
+
+
+def _is_session_call(node: ast.expr) -> bool:
+    match node:
+        case ast.Call(ast.Attribute(ast.Name(owner))):
+            return owner == SESSION
+    return False
+
+
 class Calls(ast.NodeTransformer):
     """All that a session on the host's own memory needs: offloaded callees join it."""
 
     def visit(self, node: ast.AST) -> ast.AST:
         # Code that runs later is started by something opaque, which synchronises everything.
-        if isinstance(node, ast.Lambda | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            return node
+        if isinstance(node, Definition):
+            return self.defined(node)
         if isinstance(node, ast.GeneratorExp):
             node.generators[0].iter = self.deferred(node.generators[0].iter)
             return node
         result: ast.AST = super().visit(node)
         return ast.copy_location(result, node) if hasattr(node, "lineno") else result
 
+    def defined(self, node: Definition) -> ast.AST:
+        """Default values are computed where a function is defined."""
+        if not isinstance(node, ast.ClassDef):
+            args = node.args
+            args.defaults = [self.expression(each) for each in args.defaults]
+            args.kw_defaults = [each and self.expression(each) for each in args.kw_defaults]
+        return node
+
     def deferred(self, node: ast.expr) -> ast.expr:
         return self.expression(node)
+
+    def statements(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        block = ast.Module(body, [])
+        self.generic_visit(block)
+        return block.body
 
     def expression(self, node: ast.expr) -> ast.expr:
         result = self.visit(node)
@@ -53,18 +85,24 @@ class Calls(ast.NodeTransformer):
         return result
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        match node.func:
-            case ast.Attribute(ast.Name(owner)) if owner == SESSION:
-                node.args = [self.expression(arg) for arg in node.args]
-            case _:
-                self.generic_visit(node)
-                node.func = ast.copy_location(through("callee", node.func), node.func)
+        if _is_session_call(node):
+            node.args = [self.expression(arg) for arg in node.args]
+        else:
+            self.generic_visit(node)
+            node.func = ast.copy_location(through("callee", node.func), node.func)
         return node
 
 
 class Barriers(Calls):
     def exposed(self, node: ast.expr) -> ast.expr:
         return through("exposed", self.expression(node))
+
+    def defined(self, node: Definition) -> ast.AST:
+        """Decorators and the body of a class run at once, and could do anything."""
+        if isinstance(node, ast.ClassDef) or getattr(node, "decorator_list", None):
+            assert isinstance(node, ast.stmt)
+            return _after("hand_back", node)
+        return super().defined(node)
 
     def deferred(self, node: ast.expr) -> ast.expr:
         return self.exposed(node)
@@ -83,12 +121,12 @@ class Barriers(Calls):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         operands = self.expression(node.left), self.expression(node.right)
-        return through("applied", f"__{_OPERATOR_NAMES[type(node.op)]}__", *operands)
+        return through("applied", f"__{OPERATOR_NAMES[type(node.op)]}__", *operands)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         if all(isinstance(op, ast.Is | ast.IsNot) for op in node.ops):
             return self.generic_visit(node)
-        if len(node.ops) == 1 and (name := _OPERATOR_NAMES.get(type(node.ops[0]))):
+        if len(node.ops) == 1 and (name := OPERATOR_NAMES.get(type(node.ops[0]))):
             operands = self.expression(node.left), self.expression(node.comparators[0])
             return through("applied", f"__{name}__", *operands)
         node.left, *node.comparators = map(self.exposed, [node.left, *node.comparators])
@@ -136,24 +174,36 @@ class Barriers(Calls):
         return node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
-        node.target = self.expression(node.target)  # type: ignore[assignment]
+        self.visit(node.target)
         node.value = node.value and self.expression(node.value)
         return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
-        target, name = node.target, f"__i{_OPERATOR_NAMES[type(node.op)]}__"
+        target, value = node.target, self.expression(node.value)
+        if isinstance(target, ast.Name):
+            name, old = f"__i{OPERATOR_NAMES[type(node.op)]}__", ast.Name(target.id, ast.Load())
+            return ast.Assign([target], through("applied_in_place", name, old, value))
         if isinstance(target, ast.Subscript):
             target.value = through("updated_items", self.expression(target.value))
             target.slice = self.expression(target.slice)
-        elif isinstance(target, ast.Name) or isinstance(target.value, ast.Name):
-            old = self.expression(ast.parse(ast.unparse(target), mode="eval").body)
-            new = through("applied_in_place", name, old, self.expression(node.value))
-            for part in ast.walk(old):
-                ast.copy_location(part, node)
-            return ast.Assign([self.expression(target)], new)
         else:
-            target.value = through("opaque", self.expression(target.value))
-        node.value = self.exposed(node.value)
+            target.value = through("updated_attributes", self.expression(target.value))
+        node.value = value
+        return node
+
+    def visit_Try(self, node: ast.Try | ast.TryStar) -> ast.AST:
+        """A handler sees the errors of the launches in its block, and of no others."""
+        self.generic_visit(node)
+        node.body = _settled(node.body)
+        return _after("settle", node)
+
+    visit_TryStar = visit_Try
+
+    def visit_With(self, node: ast.With) -> ast.AST:
+        if _is_session_call(node.items[0].context_expr):  # a `data` region catches nothing
+            return self.generic_visit(node)
+        self.generic_visit(node)
+        node.body = _settled(node.body)
         return node
 
     def visit_withitem(self, node: ast.withitem) -> ast.AST:
@@ -165,5 +215,5 @@ class Barriers(Calls):
         node.subject = through("opaque", self.expression(node.subject))
         for case in node.cases:
             case.guard = case.guard and self.exposed(case.guard)
-            case.body = [self.visit(statement) for statement in case.body]  # type: ignore[misc]
+            case.body = self.statements(case.body)
         return node

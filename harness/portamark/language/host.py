@@ -111,7 +111,7 @@ class HostFunction:
         originals = {copies[id(node)]: node for node in ast.walk(self.source.tree)}
         _Launches(self, originals, mode).generic_visit(tree)
         rewriter = Barriers() if mode == "barriers" else Calls()
-        tree.body = [rewriter.visit(statement) for statement in tree.body]  # type: ignore[misc]
+        tree.body = rewriter.statements(tree.body)
         return _function_like(self.function, tree, sites)
 
 

@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import partial, partialmethod
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from portamark.language.barriers import OPERATOR_NAMES
 from portamark.language.captures import ARRAY_CLASSES
+from portamark.language.host import Mode
 from portamark.runtime.clauses import Claim
-from portamark.runtime.session import Joins, Session
+from portamark.runtime.session import Session
 
 _NUMBERS = frozenset({bool, int, float, complex, str, bytes, type(None), range, type(...), type})
 _CONTAINERS = frozenset({tuple, list, dict, range, str})
@@ -27,6 +29,7 @@ _READING_METHODS = frozenset(
 _LIBRARIES = frozenset({"builtins", "math", "numpy", "time"})
 _SEE_THE_CALLER = (super, locals, vars, dir, eval, exec, globals)
 _NEVER_READ_ITEMS = (len, isinstance, np.empty_like, np.zeros_like, np.ones_like, np.shape, np.ndim)
+_PLAIN_SETTER = vars(object)["__setattr__"]
 _ITERATORS = (enumerate, zip, reversed)
 
 
@@ -57,7 +60,7 @@ class _Harmless:
 
 
 class Barriers(Session):
-    mode = "barriers"
+    mode: ClassVar[Mode] = "barriers"
 
     def opaque(self, value: Any) -> Any:
         self.hand_back()
@@ -89,7 +92,7 @@ class Barriers(Session):
         return owner if free else self.opaque(owner)
 
     def altered(self, owner: Any, name: str) -> Any:
-        plain = type(owner).__setattr__ is object.__setattr__ and _is_stored(owner, name)
+        plain = type(owner).__setattr__ is _PLAIN_SETTER and _is_stored(owner, name)
         return owner if plain else self.opaque(owner)
 
     def items(self, owner: Any) -> _Items:
@@ -97,6 +100,12 @@ class Barriers(Session):
 
     def updated_items(self, owner: Any) -> _Items:
         return _Items(self, owner, updates=True)
+
+    def updated_attributes(self, owner: Any) -> _UpdatedAttributes:
+        return _UpdatedAttributes(self, owner)
+
+    def settle(self) -> None:
+        """Raise what any launch so far ran into."""
 
     def unpacked(self, value: Any, depth: int) -> Any:
         if depth and type(value) in (tuple, list):
@@ -121,11 +130,16 @@ class Barriers(Session):
         return manager if isinstance(manager, Claim) else _Managed(self, manager)
 
     def callee(self, function: Any) -> Any:
-        if function is range or isinstance(function, Joins):
-            return super().callee(function)
+        if function is range:
+            return self._range
+        if (joined := super().callee(function)) is not function:
+            return joined
         if any(function is each for each in _SEE_THE_CALLER):
             return self.opaque(function)
         return partial(self._called, function)
+
+    def _range(self, *bounds: Any) -> range:
+        return range(*[bound if type(bound) is int else self.exposed(bound) for bound in bounds])
 
     def _called(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
         given, owner = (*args, *keywords.values()), getattr(function, "__self__", None)
@@ -134,7 +148,7 @@ class Barriers(Session):
             if all(type(arg) in (*_CONTAINERS, _Harmless) or _is_inert(arg) for arg in given):
                 return _Harmless(function(*args, **keywords))
             self.hand_back()
-        elif (any(function is each for each in _NEVER_READ_ITEMS) and args and _is_known(args[0])) or (type(owner) is list and name in ("append", "pop", "insert", "reverse")):
+        elif _reads_no_items(function, args, keywords):
             pass
         elif _is_array(owner) and isinstance(function, BuiltinFunctionType):
             self.exposed(owner, writes=name not in _READING_METHODS)
@@ -150,8 +164,13 @@ class Barriers(Session):
             self.exposed(value, writes=True)
 
 
-def _is_known(value: Any) -> bool:
-    return _is_array(value) or type(value) in _CONTAINERS
+def _reads_no_items(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+    if type(getattr(function, "__self__", None)) is list:
+        return function.__name__ in ("append", "pop", "insert", "reverse")
+    if not args or not any(function is each for each in _NEVER_READ_ITEMS):
+        return False
+    is_known = _is_array(args[0]) or type(args[0]) in _CONTAINERS
+    return is_known and _is_inert((*args[1:], *keywords.values()))
 
 
 def _is_library(function: Any, owner: Any) -> bool:
@@ -201,7 +220,7 @@ class _Items:
     def __getitem__(self, key: Any) -> Any:
         self._reach(key, writes=False)
         item = self._owner[key]
-        return self._session.exposed(item, writes=True) if self._updates else item
+        return _Updated(self._session, item) if self._updates else item
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if type(self._owner) not in _CONTAINERS:
@@ -216,6 +235,36 @@ class _Items:
     def __delitem__(self, key: Any) -> None:
         self._reach(key, writes=True)
         del self._owner[key]
+
+
+class _Updated:
+    """The target of `+=` and its kin. The right side may launch loops, so the barrier waits."""
+
+    def __init__(self, session: Barriers, value: Any) -> None:
+        self._session, self._value = session, value
+
+    def apply(self, name: str, right: Any) -> Any:
+        return self._session.applied_in_place(name, self._value, right)
+
+
+for _name in (f"__i{name}__" for name in OPERATOR_NAMES.values()):
+    if hasattr(operator, _name):
+        setattr(_Updated, _name, partialmethod(_Updated.apply, _name))
+
+
+class _UpdatedAttributes:
+    """Stands for `owner` in `owner.name += value`."""
+
+    def __init__(self, session: Barriers, owner: Any) -> None:
+        object.__setattr__(self, "parts", (session, owner))
+
+    def __getattribute__(self, name: str) -> _Updated:
+        session, owner = object.__getattribute__(self, "parts")
+        return _Updated(session, getattr(session.inspected(owner, name), name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        session, owner = object.__getattribute__(self, "parts")
+        setattr(session.altered(owner, name), name, value)
 
 
 def _assigns_surely(view: Any, value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Data clauses as claims about the code. Movement is inferred, so a false claim is only reported."""
+"""Data clauses as claims about the code. Movement is inferred: a false claim is an error."""
 
 from __future__ import annotations
 

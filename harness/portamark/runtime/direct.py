@@ -5,10 +5,11 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from portamark.analysis.footprint import Ranges
 from portamark.backends.device import Device
+from portamark.language.host import Mode
 from portamark.runtime.kernels import Mapper
 from portamark.runtime.results import FAULT
 from portamark.runtime.session import Session
@@ -16,7 +17,7 @@ from portamark.runtime.sites import Binding, Plan, remember
 
 
 class DirectSession(Session):
-    mode = "direct"
+    mode: ClassVar[Mode] = "direct"
 
     def __init__(self, device: Device, mapper: Mapper = None) -> None:
         super().__init__()

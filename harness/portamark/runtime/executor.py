@@ -66,7 +66,7 @@ class Executor:
         ]
         for mirror, geometry, region in uses:
             mirror.supply(geometry, region)
-        buffers = [results if k is None else mirrors[k].buffer for k in plan.pointers]
+        buffers: list[Any] = [results if k is None else mirrors[k].buffer for k in plan.pointers]
         build.executable(
             plan.grid, [b.pointer for b in buffers], build.given(launch.scalars) + plan.placed
         )
@@ -129,7 +129,7 @@ class Executor:
         try:
             self.raise_fault()
         finally:
-            self.mirrors.release(self.kept)
+            self.kept = self.mirrors.release(self.kept)
 
     def close(self) -> None:
         self.kept = []

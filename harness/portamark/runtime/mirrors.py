@@ -55,7 +55,7 @@ class Mirror:
             self._stale_on_host = boxes.without(self._stale_on_host, box)
 
     def host_writes(self, box: Box, fills: bool = False) -> None:
-        """Call it before the host writes. If the host `fills` the box, its old values are dropped."""
+        """Call it before the host writes. If that `fills` the box, old values are dropped."""
         if len(self._stale_on_device) > _MAX_PIECES:
             box, fills = boxes.hull([*self._stale_on_device, box]), False
         if fills:
@@ -83,12 +83,24 @@ class Mirror:
             self._stale_on_host = boxes.joined(self._stale_on_host, written[0])
             self._fetches = 0
 
-    def hand_back(self, kept: Iterable[Geometry] = ()) -> None:
-        """Give the host everything, to read or write, but the boxes that these arrays fill."""
+    def box_of(self, geometry: Geometry) -> Box | None:
+        """The box that holds this array and nothing else, if there is one."""
+        low, high = geometry.span
+        found = (
+            self.frame.start <= low and high <= self.frame.stop and covered(self.frame, geometry)
+        )
+        return found[0] if found and found[1] else None
+
+    def forget(self) -> None:
+        """The host's memory may be gone, so nothing is copied into it again."""
+        self._stale_on_host = []
+        self.owners.clear()
+
+    def hand_back(self, kept: Iterable[Box] = ()) -> None:
+        """Give the host everything but these boxes, to read or write."""
         rest = [self.frame.whole]
-        for geometry in kept:
-            if (found := covered(self.frame, geometry)) and found[1]:
-                rest = boxes.without(rest, found[0])
+        for box in kept:
+            rest = boxes.without(rest, box)
         for box in rest:
             self.host_writes(box)
 
@@ -125,6 +137,7 @@ class Mirrors:
         replaced = self._between(frame.start, frame.stop)
         low = min(each.start for each in (frame, *(m.frame for m in replaced)))
         high = max(each.stop for each in (frame, *(m.frame for m in replaced)))
+        owners = [owner for old in replaced for owner in old.owners]
         for old in replaced:
             old.hand_back()
             self._drop(old)
@@ -136,7 +149,7 @@ class Mirrors:
         if base.flags.owndata:  # a temporary that dies is never copied back
             mirror.owners.append(weakref.ref(base, lambda _: self._drop(mirror)))
         else:
-            mirror.owners += [base, *(owner for old in replaced for owner in old.owners)]
+            mirror.owners += [base, *owners]
         self._mirrors.append(mirror)
         self.made += 1
         return mirror
@@ -144,17 +157,23 @@ class Mirrors:
     def _drop(self, mirror: Mirror) -> None:
         if mirror in self._mirrors:
             self._mirrors.remove(mirror)
+            mirror.forget()
             self._device.release(mirror.buffer)
 
     def hand_back(self) -> None:
         for mirror in self._mirrors[:]:
             mirror.hand_back()
 
-    def release(self, kept: list[Geometry]) -> None:
-        """Hand back all but these arrays, and free the mirrors that hold none of them."""
+    def release(self, kept: list[Geometry]) -> list[Geometry]:
+        """Hand back all but these arrays, and give those that stay.
+
+        One with gaps cannot: the host may change what lies in them, which a copy would undo.
+        """
+        staying: list[Geometry] = []
         for mirror in self._mirrors[:]:
-            inside = [geometry for geometry in kept if mirror in self.overlapping(geometry)]
-            mirror.hand_back(inside)
+            inside = {geometry: box for geometry in kept if (box := mirror.box_of(geometry))}
+            mirror.hand_back(inside.values())
+            staying += inside
             if not inside:
                 self._drop(mirror)
-                mirror.owners.clear()
+        return staying

@@ -42,7 +42,18 @@ class Setting:
         return DirectSession(self.device)
 
 
-_resident: ContextVar[tuple[tuple[Setting, Session], ...]] = ContextVar("resident", default=())
+Blocks = tuple[tuple[Setting, Session], ...]
+_resident: ContextVar[Blocks | None] = ContextVar("resident", default=())
+
+
+@contextlib.contextmanager
+def one_session_only() -> Iterator[None]:
+    """Refuse any offloaded call that does not join its caller's session."""
+    token = _resident.set(None)
+    try:
+        yield
+    finally:
+        _resident.reset(token)
 
 
 class Resident:
@@ -65,21 +76,32 @@ class Variant(Generic[Parameters, Result]):
         self._compiled = function.compiled
 
     def __repr__(self) -> str:
-        setting = self.setting
-        return f"<{self.py_func.__name__} on {setting.device.target.name}, {setting.layout}, {setting.offload}>"
+        setting, name = self.setting, self.py_func.__name__
+        return f"<{name} on {setting.device.target.name}, {setting.layout}, {setting.offload}>"
 
     def __call__(self, *args: Parameters.args, **keywords: Parameters.kwargs) -> Result:
-        shared = self._shared_session() if _resident.get() else None
-        session = shared or self.setting.open()
+        blocks, shared = _resident.get(), None
+        if blocks is None:
+            raise UsageError(
+                f"`{self.py_func.__name__}` is called through other code, so its loops would be "
+                "neither counted nor run on the target: call it from an offloaded function itself"
+            )
+        if blocks:
+            shared = self._shared_session(blocks)
+            token = _resident.set(())  # plain Python that this call runs must see current arrays
         try:
-            result: Result = session.call(self._compiled, *args, **keywords)
-            return result
+            session = shared or self.setting.open()
+            try:
+                result: Result = session.call(self._compiled, *args, **keywords)
+                return result
+            finally:
+                session.end_call() if shared else session.close()
         finally:
-            session.end_call() if shared else session.close()
+            if blocks:
+                _resident.reset(token)
 
-    def _shared_session(self) -> Session | None:
+    def _shared_session(self, blocks: Blocks) -> Session | None:
         """The innermost block with this setting. Any other hands its arrays back first."""
-        blocks = _resident.get()
         shared = next(
             (session for setting, session in reversed(blocks) if setting == self.setting), None
         )
@@ -96,10 +118,11 @@ class Variant(Generic[Parameters, Result]):
                 raise UsageError(
                     f"`resident` takes arrays, and argument {position} is a {type(array).__name__}"
                 )
-        for _, outer in _resident.get():
+        blocks = _resident.get() or ()
+        for _, outer in blocks:
             outer.hand_back()
         session = self.setting.open()
-        token = _resident.set((*_resident.get(), (self.setting, session)))
+        token = _resident.set((*blocks, (self.setting, session)))
         try:
             session.keep(arrays)
             yield Resident(session)
@@ -138,7 +161,7 @@ class Offloaded(Joins, Generic[Parameters, Result]):
         offload: str | None = None,
         device: str | int | None = None,
     ) -> Variant[Parameters, Result]:
-        """This function on a backend: `cpu`, `opencl` or `cuda`. `portamark devices` names devices."""
+        """This function on `cpu`, `opencl` or `cuda`. `portamark devices` names the devices."""
         layout = require_known("layout", layout or "source", LAYOUTS)
         offload = require_known("granularity", offload or DEFAULT_GRANULARITY, GRANULARITIES)
         return Variant(self, Setting(open_device(find_target(backend, device)), layout, offload))

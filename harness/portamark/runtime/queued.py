@@ -53,9 +53,12 @@ class QueuedSession(Barriers):
         launches, self._queue = self._queue, []
         self._granularity.drain(self._executor, launches)
 
-    def to_host(self, array: Array, writes: bool = False, fills: bool = False) -> None:
+    def settle(self) -> None:
         self._drain()
         self._executor.raise_fault()
+
+    def to_host(self, array: Array, writes: bool = False, fills: bool = False) -> None:
+        self.settle()
         geometry, mirrors = Geometry.of(array), self._executor.mirrors
         for mirror in mirrors.overlapping(geometry):
             low, high = geometry.span
@@ -79,10 +82,10 @@ class QueuedSession(Barriers):
         self._executor.kept = [Geometry.of(array) for array in arrays if array.size]
         for array in arrays:
             self.to_device(array)
+        self._executor.release()
 
     def hand_back(self) -> None:
-        self._drain()
-        self._executor.raise_fault()
+        self.settle()
         self._executor.mirrors.hand_back()
 
     def end_call(self) -> None:
@@ -94,8 +97,7 @@ class QueuedSession(Barriers):
                 self._executor.release()
 
     def finish(self) -> None:
-        self._drain()
-        self._executor.raise_fault()
+        self.settle()
         self._executor.device.finish()
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import MethodType
 from typing import Any, ClassVar
 
 from portamark.analysis.footprint import Ranges
@@ -55,7 +56,11 @@ class Session(ABC):
         return compiled.code(self.mode)(*args, **keywords)
 
     def callee(self, function: Any) -> Any:
-        return partial(self.call, function.compiled) if isinstance(function, Joins) else function
+        if isinstance(function, Joins):
+            return partial(self.call, function.compiled)
+        if type(function) is MethodType and isinstance(function.__func__, Joins):
+            return partial(self.call, function.__func__.compiled, function.__self__)
+        return function
 
     def data(self, clause: Clause, *values: Any) -> Claim:
         return Claim(clause, values, self._claims)

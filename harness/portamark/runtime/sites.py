@@ -20,7 +20,7 @@ from portamark.transform.addressing import origin, stride
 from portamark.transform.schedule import FAULT_BASE, SLOT_BYTES, Grid
 
 _MAX_REMEMBERED = 4096
-_OVERLAP_EFFORT = 100_000
+_OVERLAP_EFFORT: Any = 100_000  # NumPy's stubs allow only its two named efforts
 _translating = threading.RLock()
 
 
@@ -91,7 +91,7 @@ class Site:
         return Binding(kernel, kernel.arrays(values), note)
 
     def _kernel(self, roots: tuple[Any, ...], aliases: dict[int, int]) -> Analysed:
-        def key() -> Hashable:
+        def key() -> tuple[object, ...]:
             values = self.captures.resolve(roots)
             kinds = [
                 (type(v), v.dtype, v.ndim, unit_axis(v))
