@@ -75,6 +75,11 @@ def random_inputs(rng: np.random.Generator, dtype: Any, n: int, steps: int) -> t
     return a, b, c, *(rng.random(grid, dtype) for _ in range(4)), steps
 
 
+def residual_tolerance(n: int, steps: int) -> float:
+    """`ss` is a difference n^2 times smaller than its terms, so a fused multiply-add shows."""
+    return (32 + 1.2 * n**2) * 2.0**-23
+
+
 workload = pm.Workload(
     himeno,
     inputs,
@@ -92,6 +97,6 @@ workload = pm.Workload(
     other_inputs=(random_inputs,),
     answer=lambda residuals: residuals[2] if len(residuals) > 2 else None,
     expected=lambda n, steps: RESIDUALS.get(n),
-    result_tolerance=1e-3,
+    result_tolerance=residual_tolerance,
     tour=True,
 )

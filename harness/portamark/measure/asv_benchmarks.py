@@ -53,9 +53,12 @@ def _benchmark(entry: Entry) -> Callable[[str], Any]:
     return track
 
 
-def _this_run() -> Run:
+def _asv_process() -> psutil.Process:
+    return next(each for each in psutil.Process().parents() if "run_server" not in each.cmdline())
+
+
+def _this_run(asv: psutil.Process) -> Run:
     """The workers of one asv command share a run, named after asv's own process."""
-    asv = next(each for each in psutil.Process().parents() if "run_server" not in each.cmdline())
     name = run_name(datetime.fromtimestamp(asv.create_time(), UTC), f"asv{asv.pid}")
     commit, dirty = (
         (os.environ["ASV_COMMIT"], False) if "ASV_COMMIT" in os.environ else installed_commit()
@@ -71,7 +74,12 @@ def _measure(entry: Entry, backend: str) -> Any:
         return math.nan  # asv's mark of a skipped case
     if not target.timed:
         return math.nan
-    run, store = _this_run(), Store(Path(os.environ["ASV_CONF_DIR"]) / "results")
+    asv = _asv_process()
+    # With `--python=same` asv does not set the variable, but it works in that folder.
+    run, store = (
+        _this_run(asv),
+        Store(Path(os.environ.get("ASV_CONF_DIR") or asv.cwd()) / "results"),
+    )
     workload, size = entry.workload, entry.workload.default_size
     case = Case(entry, size, workload.sizes[size], workload.precisions[0])
     record = case.job(run, target, None, store).execute(store)

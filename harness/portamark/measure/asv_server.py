@@ -29,7 +29,7 @@ def die_with_parent() -> None:
 
 
 def preload() -> None:
-    """In the server, before it forks. Bare imports only: a device or a thread pool would not survive."""
+    """In the server. Bare imports only: a device or a thread would not survive its forks."""
     die_with_parent()
     import llvmlite.binding  # noqa: F401
     import pyopencl  # noqa: F401

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from portamark.backends.device import DeviceWithMemory
-from portamark.errors import UnsupportedError, describe
+from portamark.errors import UnsupportedError, UsageError, describe
 from portamark.measure.catalogue import Entry
 from portamark.measure.problem import Problem, WrongResultError, problems
 from portamark.measure.provenance import scrubbed
@@ -48,6 +48,8 @@ def measure(entry: Entry, blank: CaseRecord, store: Store) -> CaseRecord:
 
 
 def _measure(entry: Entry, blank: CaseRecord, store: Store) -> CaseRecord:
+    if (entry.definition, store.put_text(entry.text)) != (blank.definition, blank.source):
+        raise UsageError(f"{entry.path.name} changed after the run began")
     variant = entry.workload.function.variant(
         blank.backend, blank.layout, blank.offload, blank.target
     )
@@ -82,7 +84,8 @@ def _resident_samples(
     problem: Problem, variant: Variant[..., Any]
 ) -> tuple[list[float], float | None]:
     """The last sample starts from poison, like the first call, and is verified."""
-    arrays, prepared = list(problem.arrays.values()), []
+    arrays = problem.resident_arrays
+    prepared: list[Any] = []
     with variant.resident(*arrays) as block:
         session = block.session
 

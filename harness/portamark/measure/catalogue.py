@@ -12,7 +12,7 @@ import sys
 import tokenize
 import types
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
@@ -27,6 +27,7 @@ class Entry:
 
     name: str
     path: Path
+    _helpers: set[Path] = field(default_factory=set, init=False, repr=False, compare=False)
 
     @cached_property
     def text(self) -> str:
@@ -41,6 +42,7 @@ class Entry:
         module = sys.modules[f"workload_{digest}"] = types.ModuleType(f"workload_{digest}")
         module.__file__ = str(self.path)
         linecache.checkcache(module.__file__)
+        known = set(sys.modules)
         sys.path.append(str(self.path.parent))  # for helpers beside it, and shadowing nothing
         try:
             exec(compile(self.text, self.path, "exec", dont_inherit=True), vars(module))
@@ -51,9 +53,16 @@ class Entry:
                 else UsageError(f"{self.path.name}: {error}")
             ) from None
         except (Exception, SystemExit) as error:
+            if "\0" in self.text:  # Python's own message names no file
+                raise UsageError(f"{self.path.name} holds NUL bytes: save it as UTF-8") from None
             raise UsageError(describe(error)) from None
         finally:
             sys.path.remove(str(self.path.parent))
+            # Another folder's helper may have the same name, so none stays imported.
+            for name in sys.modules.keys() - known:
+                if file := _file_in(self.path.parent, name):
+                    self._helpers.add(file)
+                    del sys.modules[name]
         return module
 
     @property
@@ -79,10 +88,18 @@ class Entry:
         modules = map(inspect.getmodule, vars(self._module).values())
         files = {Path(file) for module in modules if (file := getattr(module, "__file__", None))}
         beside = sorted(
-            f for f in files - {self.path} if f.parent == self.path.parent and f.suffix == ".py"
+            self._helpers
+            | {f for f in files - {self.path} if f.parent == self.path.parent and f.suffix == ".py"}
         )
         code = [_without_prose(text) for text in (self.text, *map(_read, beside))]
         return hashlib.sha256("\n".join(code).encode()).hexdigest()[:16]
+
+
+def _file_in(folder: Path, module: str) -> Path | None:
+    """The module's source, if it was imported from `folder` as a place on the search path."""
+    file = Path(getattr(sys.modules[module], "__file__", None) or "")
+    stem = folder.joinpath(*module.split("."))
+    return file if file in (stem.with_suffix(".py"), stem / "__init__.py") else None
 
 
 def _read(path: Path) -> str:

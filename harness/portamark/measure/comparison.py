@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from portamark.measure.usage import POISON
 from portamark.runtime.frames import Array
 
 # In units of the precision's epsilon: the worst case of a tree sum over 2^32 terms.
@@ -27,7 +28,7 @@ class Tolerance:
 
 
 def mismatch(name: str, got: Any, wanted: Any, tolerance: Tolerance) -> str | None:
-    """Integers match exactly. A float may be off by a share of itself or of its array's mean size."""
+    """Integers match exactly. A float may be off by a share of itself or its array's mean."""
     if isinstance(wanted, tuple | list | dict):
         keys = list(wanted if isinstance(wanted, dict) else range(len(wanted)))
         if (
@@ -56,8 +57,10 @@ def _brief(value: Any) -> str:
 def _numeric_mismatch(name: str, got: Array, wanted: Array, tolerance: Tolerance) -> str | None:
     relative = tolerance.relative(wanted) if wanted.dtype.kind == "f" else 0.0
     typical: float | None = None
-    done, flags = 0, ["external_loop", "buffered", "zerosize_ok"]
-    for ours, theirs in np.nditer([got, wanted], flags, order="C", buffersize=_CHUNK):
+    done = 0
+    for ours, theirs in np.nditer(
+        [got, wanted], ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=_CHUNK
+    ):
         wrong, limits = ours != theirs, np.zeros(1)
         if relative and wrong.any():
             typical = _typical_size(wanted) if typical is None else typical
@@ -65,14 +68,22 @@ def _numeric_mismatch(name: str, got: Array, wanted: Array, tolerance: Tolerance
                 limits = relative * np.maximum(np.abs(theirs), typical)
                 wrong &= ~(np.abs(ours - theirs) <= limits) | np.isinf(theirs)
             if wrong.any():
-                wrong &= ~(np.isnan(ours) & np.isnan(theirs))
+                wrong &= ~(np.isnan(ours) & np.isnan(theirs)) | _is_poison(ours)
         if wrong.any():
             first = int(wrong.argmax())
             index = ", ".join(map(str, np.unravel_index(done + first, wanted.shape)))
             limit = f" within {limits[first]:.2g}" if relative else ""
-            return f"{name}{f'[{index}]' * bool(index)} is {ours[first]}, and should be {theirs[first]}{limit}"
+            place = f"{name}[{index}]" if index else name
+            if _is_poison(ours)[first] and ours.dtype.kind == "f":
+                return f"{place} is still poison (NaN), and should be {theirs[first]!s}"
+            return f"{place} is {ours[first]!s}, and should be {theirs[first]!s}{limit}"
         done += len(ours)
     return None
+
+
+def _is_poison(values: Array) -> Array:
+    octets = np.ascontiguousarray(values).view(np.uint8).reshape(len(values), -1)
+    return np.asarray((octets == POISON).all(axis=1))
 
 
 def _typical_size(values: Array) -> float:

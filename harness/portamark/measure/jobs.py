@@ -52,7 +52,7 @@ class Case:
     images: int = 1
 
     def why_unsupported(self, backend: str) -> str:
-        """Empty if it exists. A case that would time another again, under its own name, does not."""
+        """Empty if it exists. A case that would only time another again does not."""
         precisions = self.entry.workload.precisions
         if self.precision not in precisions:
             return f"the workload is defined in {' and '.join(precisions)} only"

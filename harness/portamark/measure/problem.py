@@ -16,7 +16,8 @@ from portamark.measure.reference import Reference
 from portamark.measure.storage import can_move, map_arrays, named_arrays, working_copy
 from portamark.measure.usage import Usage
 from portamark.measure.workload import Inputs, Parameters, Workload
-from portamark.runtime.frames import Array
+from portamark.runtime.frames import Array, base_of
+from portamark.runtime.offload import one_session_only
 
 SEED = 2027
 
@@ -36,22 +37,23 @@ class Problem:
         inputs: Inputs,
         padded: bool,
     ) -> None:
-        self.workload, self._parameters, self._is_main = (
-            workload,
-            parameters,
-            inputs is workload.inputs,
+        self.workload, self._parameters = workload, parameters
+        self._is_main = inputs is workload.inputs
+        self._tolerance = Tolerance(
+            precision, workload.tolerance, workload.result_tolerance_at(parameters)
         )
-        self._tolerance = Tolerance(precision, workload.tolerance, workload.result_tolerance)
         self._given = inputs(np.random.default_rng(SEED), np.dtype(precision).type, **parameters)
         given = named_arrays(workload.function.py_func, self._given)
         moved = {name for name, array in given.items() if can_move(array, list(given.values()))}
         self.arrays = {n: working_copy(a, padded) if n in moved else a for n, a in given.items()}
+        self._moved = moved
         self._first = {n: a if n in moved else a.copy() for n, a in given.items()}
         self._working = {id(given[name]): array for name, array in self.arrays.items()}
         self.data_bytes = sum(array.nbytes for array in given.values())
         self.usage = Usage(list(self.arrays.values()))
         self.reference = Reference(self.usage)
-        self._learn(self.reference.call(workload.function.compiled, *self.arguments()))
+        with one_session_only():
+            self._learn(self.reference.call(workload.function.compiled, *self.arguments()))
         if not self.reference.launches:
             raise UsageError(
                 "the function launches no loop at this size, so there is nothing to measure"
@@ -84,6 +86,11 @@ class Problem:
         if wrong := self._mismatch(*built):
             raise WrongResultError(f"the sequential build differs from CPython: {wrong}")
 
+    @property
+    def resident_arrays(self) -> list[Array]:
+        """An array with gaps stays on a device only with the base that holds them."""
+        return [a if n in self._moved else base_of(a) for n, a in self.arrays.items()]
+
     def arguments(self) -> Any:
         return map_arrays(self._given, lambda array: self._working[id(array)])
 
@@ -91,16 +98,24 @@ class Problem:
         self, poison: bool = True, before_writing: Callable[[Array], None] = lambda array: None
     ) -> None:
         """Put back every first value, and spoil the elements that a run must overwrite."""
-        for name in self._changed:
+        names = [
+            name
+            for name, array in self.arrays.items()
+            if array.flags.writeable and (name in self._changed or self.usage.overwrites(array))
+        ]
+        for name in names:
             before_writing(self.arrays[name])
             self.arrays[name][...] = self._first[name]
-        for name in self._changed if poison else ():
+        for name in names if poison else ():
             self.usage.poison(self.arrays[name])
 
     def rewind(self, before_writing: Callable[[Array], None] = lambda array: None) -> list[Array]:
         """Put back only what a run both reads and changes, and give those arrays."""
         names = [
-            name for name in self._changed if self.usage.reads_what_it_changes(self.arrays[name])
+            name
+            for name in self._changed
+            if self.arrays[name].flags.writeable
+            and self.usage.reads_what_it_changes(self.arrays[name])
         ]
         for name in names:
             before_writing(self.arrays[name])
@@ -117,8 +132,7 @@ class Problem:
 
     def verify(self, result: Any) -> float | None:
         """Raise `WrongResultError` unless a run that gave `result` was right. Give its answer."""
-        wrong = self._mismatch(self.arrays, self._by_name(result))
-        if wrong:
+        if wrong := self._mismatch(self.arrays, self._by_name(result)):
             self._changed = list(self.arrays)  # a wrong run may have spoilt any of them
             raise WrongResultError(wrong)
         answer = self.workload.answer(result) if self._is_main else None

@@ -166,7 +166,7 @@ class Reference(DirectSession, Barriers):
 
 
 def _groups(geometries: list[Geometry]) -> list[tuple[int, int, int]]:
-    """For each array: the first that overlaps it with elements of its size, and their joint span."""
+    """For each array: the first that overlaps it with the same item size, and their span."""
     groups = [
         (k, *(g.span if g.size else (g.address, g.address))) for k, g in enumerate(geometries)
     ]
@@ -188,5 +188,8 @@ def _follows_data(kernel: Analysed) -> bool:
         *(i for access in kernel.flow.accesses for i in access.node.index),
         *(b for r in bounds for b in (r.start, r.stop, r.step)),
     ]
-    known = kernel.flow.scalars | {loop.var.name for loop in (*kernel.kernel.loops, *bounds)}
+    floats = {var.name for var in kernel.kernel.scalars if var.type.is_float}  # not in the key
+    known = (kernel.flow.scalars - floats) | {
+        loop.var.name for loop in (*kernel.kernel.loops, *bounds)
+    }
     return branches or not all(is_computable(each, known) for each in steering)

@@ -12,6 +12,8 @@ from portamark.backends.host import bytes_at
 from portamark.runtime import boxes
 from portamark.runtime.frames import Array, Frame, Geometry, base_of, covered
 
+POISON = 0xFF  # in every byte: a NaN that no arithmetic makes, or -1
+
 
 @dataclass
 class _History:
@@ -77,6 +79,9 @@ class Usage:
     def reads_what_it_changes(self, array: Array) -> bool:
         return bool(array.size) and self._histories[self._frames[id(array)]].changes_needed
 
+    def overwrites(self, array: Array) -> bool:
+        return bool(array.size and self._histories[self._frames[id(array)]].overwritten)
+
     def poison(self, array: Array) -> None:
         """Spoil what the run overwrites unread, so that a missing store cannot pass."""
         if not array.size or array.dtype == np.bool_:
@@ -85,4 +90,4 @@ class Usage:
         frame = history.frame
         memory = bytes_at(frame.start, frame.stop - frame.start).reshape(frame.shape)
         for box in history.overwritten:
-            memory[tuple(slice(*span) for span in box)] = 0xFF  # NaN as a float
+            memory[tuple(slice(*span) for span in box)] = POISON

@@ -32,7 +32,8 @@ class Workload:
     answer: Callable[[Any], Any] = _number_or_none  # the headline value, from what is returned
     expected: Callable[..., float | None] | None = None  # (**parameters) gives the known answer
     tolerance: float | None = None  # relative, for arrays
-    result_tolerance: float | None = None  # relative, for returned numbers and the answer
+    # Relative, for returned numbers and the answer: a number, or (**parameters) gives it.
+    result_tolerance: float | Callable[..., float] | None = None
     tour: bool = False  # it stands for its group in the quick tour
 
     def __post_init__(self) -> None:
@@ -46,6 +47,8 @@ class Workload:
             raise UsageError('`precisions` lists one or more, as in `("float32",)`')
         for precision in self.precisions:
             require_known("precision", precision, PRECISIONS)
+        if not all(map(callable, (self.inputs, *self.other_inputs))):
+            raise UsageError("`inputs` must be a function: `inputs(rng, dtype, **parameters)`")
         for name, parameters in self.sizes.items():
             self._check_size(name, parameters)
 
@@ -61,6 +64,10 @@ class Workload:
                 raise UsageError(
                     f"`inputs(rng, dtype, ...)` cannot take size `{name}`: {error}"
                 ) from None
+
+    def result_tolerance_at(self, parameters: Parameters) -> float | None:
+        declared = self.result_tolerance
+        return declared(**parameters) if callable(declared) else declared
 
     @property
     def default_size(self) -> str:
