@@ -45,7 +45,7 @@ def check(cases: Sequence[Case], targets: Sequence[Target], nvrtc: bool) -> Iter
             try:
                 known = known or list(problems(case.entry, case.parameters, case.precision))
                 _check_one(case, target, known, nvrtc)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 yield Verdict(case, target, *status_of(error))
             else:
                 yield Verdict(case, target, "ok")

@@ -40,9 +40,8 @@ def plan(
     store: Store,
 ) -> list[Job]:
     """The targets of one problem run one after another, so that drift hits them alike."""
-    places = [
-        (t, n) for t in targets for n in ([None] if t.is_gpu else selection.threads or [None])
-    ]
+    counts: list[int | None] = [*selection.threads] or [None]
+    places = [(t, n) for t in targets for n in ([None] if t.is_gpu else counts)]
     jobs = [case.job(run, *place, store) for case in selection.cases(entries) for place in places]
     measured = {job.blank.device for job in jobs if job.blank.status == "not-run"}
     ceilings: dict[str, Job] = {}

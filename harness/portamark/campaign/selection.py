@@ -80,7 +80,7 @@ class Selection:
     def cases(
         self, entries: Sequence[Entry], size: str | None = None, every_variant: bool = False
     ) -> list[Case]:
-        """`size` replaces the workload's own default. `every_variant` sweeps the unselected axes."""
+        """`size` replaces the workload's default. `every_variant` sweeps unselected axes."""
         workloads = [entry.workload for entry in entries]
         for name in self.sizes:
             require_known("size", name, (known for each in workloads for known in each.sizes))
@@ -105,7 +105,10 @@ class Selection:
                 self.offloads or (list(GRANULARITIES) if every_variant else [DEFAULT_GRANULARITY]),
                 self.images or [1],
             )
-            cases += [Case(entry, *sized, *variant) for sized, *variant in axes]
+            cases += [
+                Case(entry, *sized, precision, layout, offload, images)
+                for sized, precision, layout, offload, images in axes
+            ]
         return cases
 
     def _sized(self, entry: Entry, size: str) -> tuple[str, Parameters]:

@@ -38,7 +38,9 @@ def check_command(patterns: list[str], selection: Selection) -> bool:
         )
         _print_reasons(verdicts)
     out.print(
-        "\nVariants: " + ", ".join(f"{count} {status}" for status, count in tally.items()) + "."
+        "\nVariants: "
+        + ", ".join(f"{count} {status}" for status, count in tally.most_common())
+        + "."
     )
     if emulated:
         compiled = (

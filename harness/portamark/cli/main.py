@@ -84,7 +84,7 @@ def run(
         float, typer.Option(metavar="SECONDS", min=0.1, help="For each case.")
     ] = 600,
 ) -> None:
-    """Verify, time, store and report. With no workload, a quick tour."""
+    """Verify, time, store and report; with no workload, a quick tour."""
     from portamark.cli.running import run_command
 
     if not run_command(workloads or [], _selection(context), results, reports, machine, timeout):
@@ -105,7 +105,7 @@ def check(
     precision: options.Precision = None,
     settings: options.Set = None,
 ) -> None:
-    """Verify every variant at `test` size, CUDA included. No timing."""
+    """Verify every variant at `test` size, CUDA included; no timing."""
     from portamark.cli.checking import check_command
 
     if not check_command(workloads or [], _selection(context)):
@@ -126,7 +126,7 @@ def show(
     precision: options.Precision = None,
     settings: options.Set = None,
 ) -> None:
-    """Print a workload's counts and generated code, and why it has that shape."""
+    """A workload's counts and generated code, with the reasons."""
     from portamark.cli.showing import show_command
 
     show_command(workload, _selection(context))
@@ -169,6 +169,8 @@ def export(results: options.Results = options.RESULTS) -> None:
         raise PortamarkError(
             f"there is no folder `{results}`: run `portamark run`, or give --results"
         )
+    if hasattr(signal, "SIGPIPE"):  # end as other filters do when `head` has seen enough
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     write_csv(Store(results).records(), sys.stdout)
 
 

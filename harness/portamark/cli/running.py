@@ -70,7 +70,11 @@ def run_command(
 def _label(record: Record, axes: Sequence[str]) -> str:
     if isinstance(record, CeilingRecord):
         return f"ceilings of {record.device}"
-    return " ".join([record.workload, record.target, *(str(_AXES[axis](record)) for axis in axes)])
+    return " ".join(_names(record, axes))
+
+
+def _names(record: CaseRecord, axes: Sequence[str]) -> list[str]:
+    return [record.workload, record.target, *(str(_AXES[axis](record)) for axis in axes)]
 
 
 def _varied(records: Sequence[Record]) -> list[str]:
@@ -85,7 +89,8 @@ def _varied(records: Sequence[Record]) -> list[str]:
 
 
 def _follow(jobs: list[Job], store: Store, timeout: float) -> list[Record]:
-    console, records = terminal.console(stderr=True), []
+    console = terminal.console(stderr=True)
+    records: list[Record] = []
     axes = _varied([job.blank for job in jobs])
     columns = (
         BarColumn(20),
@@ -137,27 +142,25 @@ def _print_summary(records: list[Record]) -> None:
     ceilings = Ceilings(record for record in records if isinstance(record, CeilingRecord))
     axes, figures = _varied(cases), ["time_s", "total_s", "GB/s", "GFLOP/s", "roof"]
     results = sorted(derive(cases, ceilings), key=lambda result: result.record.started)
-    rows = [
-        [
-            r.record.workload,
-            r.record.target,
-            *(str(_AXES[axis](r.record)) for axis in axes),
-            terminal.status(r.record.status),
-            *_figures(r),
-        ]
-        for r in results
+    names = ["workload", "target", *axes]
+    rows: list[list[str | Text]] = [
+        [*_names(r.record, axes), terminal.status(r.record.status), *_figures(r)] for r in results
     ]
-    out = terminal.console()
+    out, table = terminal.console(), terminal.table([*names, "status", *figures], rows, figures)
+    if not terminal.fits(table):  # one column of names can break between words
+        rows = [
+            [_label(r.record, axes), *row[len(names) :]]
+            for r, row in zip(results, rows, strict=True)
+        ]
+        table = terminal.table(["case", "status", *figures], rows, figures)
     out.print()
-    out.print(terminal.table(["workload", "target", *axes, "status", *figures], rows, figures))
-    out.print(
-        "time_s: data resident. total_s: with copies. Rates and roof (the share of the measured\nroofline reached) use time_s.",
-        style="dim",
-    )
+    out.print(table)
+    out.print("time_s: data resident. total_s: with copies. Rates use time_s.", style="dim")
+    out.print("roof: the share of the measured roofline reached.", style="dim")
 
 
 def _figures(result: Result) -> list[str]:
-    rates = [f"{rate:.1f}" if rate else "" for rate in (result.gb_per_s, result.gflop_per_s)]
+    rates = [terminal.rate(rate) for rate in (result.gb_per_s, result.gflop_per_s)]
     share = result.architectural.efficiency
     roof = "" if share is None else f"{'▲' * (share > 1)}{share:.0%}"
     return [terminal.duration(result.time_s), terminal.duration(result.total_s), *rates, roof]

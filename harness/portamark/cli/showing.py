@@ -23,7 +23,7 @@ def show_command(pattern: str, selection: Selection) -> None:
             continue
         try:
             counts = count(case)
-        except Exception as error:  # the workload's own code ran
+        except (Exception, SystemExit) as error:  # the workload's own code ran
             raise PortamarkError(describe(error)) from None
         _print_counts(case, counts)
         for listing in listings(counts, selection):
@@ -47,6 +47,7 @@ def _print_counts(case: Case, counts: Counts) -> None:
     ]
     out = terminal.console()
     out.print(
-        f"Size {case.size} ({spell_parameters(case.parameters)}), {case.precision}: {counts.bytes:,} bytes and {counts.flops:,} flops a call\n"
+        f"Size {case.size} ({spell_parameters(case.parameters)}), {case.precision}: "
+        f"{counts.bytes:,} bytes and {counts.flops:,} flops a call\n"
     )
     out.print(terminal.table(["loop", *headers], rows, headers))

@@ -12,6 +12,7 @@ from rich.text import Text
 
 STATUS_STYLES = {"ok": "green", "wrong": "bold red", "failed": "bold red", "timeout": "bold red"}
 BAD_STATUSES = ("wrong", "failed", "timeout")
+_NO_EDGE = 10_000
 
 
 def console(stderr: bool = False) -> Console:
@@ -22,7 +23,7 @@ def console(stderr: bool = False) -> Console:
         markup=False,
         highlight=False,
         emoji=False,
-        width=None if is_terminal else 10_000,
+        width=None if is_terminal else _NO_EDGE,
     )
 
 
@@ -35,10 +36,26 @@ def table(
 ) -> Table:
     made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for header in headers:
-        made.add_column(header, justify="right" if header in numeric else "left", overflow="fold")
+        made.add_column(
+            header,
+            justify="right" if header in numeric else "left",
+            overflow="fold",
+            no_wrap=header in numeric,
+        )
     for row in rows:
         made.add_row(*row)
     return made
+
+
+def fits(made: Table) -> bool:
+    out = console()
+    return out.measure(made, options=out.options.update_width(_NO_EDGE)).maximum <= out.width
+
+
+def rate(value: float | None) -> str:
+    if not value:
+        return ""
+    return f"{value:.1f}" if value >= 0.995 else f"{value:.2g}"
 
 
 def print_missing(missing: Mapping[str, str]) -> None:

@@ -1,0 +1,155 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+from rich.console import Console
+
+from cli.command import portamark, start
+from made_records import case
+from measure.samples import write
+from portamark.campaign import selection
+from portamark.cli import running
+from portamark.cli.main import main
+from portamark.errors import UnavailableError
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, and gives its status, output and errors."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["portamark", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return ending.value.code, *capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr("warnings.showwarning", lambda *_: None)
+    return run
+
+
+def test_options_reach_the_records_and_the_export(tmp_path, require_target):
+    pocl, places = require_target("opencl:pocl"), ("--results", "kept", "--reports", "pages")
+    options = "--set n=2^7 --size test --precision float32 --offload loop --threads 1"
+    options += f" --layout source,soa --images 1,2 --machine bench --device cpu,{pocl}"
+    status, _, _ = portamark(tmp_path, "run", write(tmp_path), *options.split(), *places)
+    assert status == 0
+    rows = list(csv.DictReader(io.StringIO(portamark(tmp_path, "export", *places[:2])[1])))
+    ran = [row for row in rows if row["status"] != "unsupported"]
+    assert "cpu" in {row["backend"] for row in rows} - {row["backend"] for row in ran}
+    [row] = [row for row in ran if row["target"] == pocl]
+    wanted = {
+        "status": "ok", "machine": "bench", "size": "custom", "parameters": "n=128", "threads": "1",
+        "precision": "float32", "offload": "loop", "layout": "source", "images": "1",
+        "bytes": "1024", "flops": "128", "to_device_bytes": "512", "to_host_bytes": "512",
+    }  # fmt: skip
+    assert {key: row[key] for key in wanted} == wanted
+    assert row["device"].endswith("(1 core)")
+    (tmp_path / "pages/index.html").unlink()
+    assert portamark(tmp_path, "report", *places)[0] == 0
+    assert (tmp_path / "pages/index.html").exists()
+    with start(tmp_path, "export", *places[:2]) as process:
+        process.stdout.close()
+        assert process.stderr.read() == ""
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("run stream.triad --backend opncl", "did you mean `opencl`?"),
+        ("run stream.traid", "did you mean `stream.triad`?"),
+        ("show triad", "did you mean `stream.triad`?"),
+        ("run stream --size lage", "did you mean `large`?"),
+        ("run stream --offload regoin", "did you mean `region`?"),
+        ("run stream --precision float16", "unknown precision"),
+        ("run stream --set m=3", "unknown parameter `m`"),
+        ("run stream --set n=0", "positive whole number"),
+        ("run stream --set n", "NAME=NUMBER"),
+        ("run stream --threads 0", "positive whole numbers"),
+        ("run stream --threads 99999", "usable cores"),
+        ("run stream --device emulator", "never timed"),
+        ("run stream --device nonesuch", "no device matches"),
+        ("run stream --nonesuch", "No such option"),
+        ("check missing.py", "there is no file"),
+        ("export", "there is no folder `results`"),
+        ("report", "no results"),
+    ],
+)
+def test_bad_usage_exits_2_and_writes_nothing(here, tmp_path, command, message):
+    status, _, errors = here(*command.split())
+    assert status == 2
+    assert message in errors
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_backend_is_one_line_unless_it_was_asked_for(here, tmp_path, monkeypatch):
+    def only_cpu(backend="emulator", discover=selection.discover):
+        if backend != "cpu":
+            raise UnavailableError("install it")
+        return discover(backend)
+
+    monkeypatch.setattr(selection, "discover", only_cpu)
+    monkeypatch.setattr(selection, "emulator", only_cpu)
+    status, _, errors = here("check", write(tmp_path))
+    assert (status, errors.splitlines()[0]) == (0, "opencl is left out: install it")
+    assert here("run", "--backend", "opencl") == (
+        2,
+        "",
+        "error: opencl is not available: install it\n",
+    )
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"first": "sys.exit(0)"}, "SystemExit"),
+        ({"first": "return np.zeros(n)"}, "must return a tuple"),
+        ({"first": "return (np.zeros(n),)"}, "does not give the arguments"),
+        ({"change": ("2 * b[i]", "a[i - 1]")}, "scale.py:11"),
+        ({"change": ("# pragma acc parallel loop", "")}, "launches no loop"),
+    ],
+)
+def test_check_fails_on_a_mistaken_workload(here, tmp_path, mistake, message):
+    status, out, _ = here("check", write(tmp_path, **mistake), "--backend", "cpu")
+    assert status == 1
+    assert message in out
+
+
+def test_check_passes_a_users_workload(here, tmp_path, target):
+    status, out, _ = here("check", write(tmp_path), "--device", target, "--precision", "float64")
+    assert status == 0
+    assert f"{target} ok" in out
+
+
+def test_listings(here):
+    assert "cpu" in [each["name"] for each in json.loads(here("devices", "--json")[1])]
+    assert "stream.triad" in [each["name"] for each in json.loads(here("list", "--json")[1])]
+    assert "stencil.himeno" in here("list")[1]
+    shown = here("show", "stream.triad", "--set", "n=1000")[1]
+    for part in ("24,000 bytes and 2,000 flops", "__global__", "__kernel"):
+        assert part in shown
+
+
+def test_the_summary_keeps_its_words_whole_in_80_columns(monkeypatch):
+    console = Console(width=80, file=io.StringIO())
+    monkeypatch.setattr(running.terminal, "console", lambda: console)
+    blank = {"workload": "stencil.jacobi2d", "target": "opencl:intel", "status": "ok"}
+    records = [
+        case(**blank, precision=precision, offload=offload, time_samples=[1.23e-4])
+        for precision in ("float32", "float64")
+        for offload in ("loop", "region")
+    ]
+    running._print_summary(records)
+    for word in ("stencil.jacobi2d", "opencl:intel", "123 us"):
+        assert sum(word in line for line in console.file.getvalue().splitlines()) == 4
+
+
+def test_help_imports_no_numpy():
+    command = [sys.executable, "-X", "importtime", "-m", "portamark", "run", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--backend" in done.stdout
+    assert "numpy" not in done.stderr
