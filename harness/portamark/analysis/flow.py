@@ -109,8 +109,9 @@ class _Walker:
                 case ir.If():
                     place = self._branch(statement, place)
                 case ir.For(loop, body):
-                    bounds = (self.expression(b, place) for b in (loop.start, loop.stop, loop.step))
-                    resolved = ir.Range(loop.var, *bounds)
+                    bounds = (loop.start, loop.stop, loop.step)
+                    start, stop, step = (self.expression(bound, place) for bound in bounds)
+                    resolved = ir.Range(loop.var, start, stop, step)
                     self._repeat(body, replace(place, loops=(*place.loops, resolved)))
                 case ir.Forever(body):
                     self._repeat(body, place)

@@ -7,7 +7,7 @@ They take the kernel's scalars and then the extents of its arrays.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from portamark import ir
@@ -59,8 +59,9 @@ class Footprint:
     @cached_property
     def survey(self) -> Callable[..., tuple[Ranges, tuple[bool, ...]]]:
         """Gives the kernel's ranges, and the evidence for `proved`."""
+        spelt = partial(formula, names=self._names)
         setup = [
-            f"{name} = range({', '.join(formula(b, self._names) for b in (loop.start, loop.stop, loop.step))})"
+            f"{name} = range{_tuple([spelt(loop.start), spelt(loop.stop), spelt(loop.step)])}"
             for loop, name in zip(self._flow.kernel.loops, self._ranges, strict=True)
         ]
         ranges, evidence = _tuple(self._ranges), _tuple(self._conditions)

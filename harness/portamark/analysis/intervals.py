@@ -100,6 +100,8 @@ class Intervals:
         if not bare and any(part.is_open for part, _ in parts):
             return UNKNOWN  # it may wrap around
         whole = self._combination(parts, form.constant)
+        if not bare and any(atom.type.size == 8 and has_unknowns(atom) for atom, _ in form.terms):
+            whole = self._modest(whole)  # whether a part is open may show only at the launch
         if len(varying.terms) < 2:
             return whole
         return self._narrowed(whole, varying, place, offset=fixed)
@@ -146,7 +148,7 @@ class Intervals:
             case ir.Call("abs", (inner,)) if atom.type.size == 8:
                 low, high = value = self.of(inner, place)
                 most = script.greatest(high, script.total([(low, -1)]))
-                return UNKNOWN if value.is_open else Interval(0, most)
+                return self._either(self._fits(value, MODEST), Interval(0, most), UNKNOWN)
             case ir.Cast(inner) if inner.type.is_bool or inner.type.is_integer:
                 value, whole = self.of(inner, place), Interval(*atom.type.limits)
                 fits = script.all(

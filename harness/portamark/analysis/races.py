@@ -6,7 +6,7 @@ launch's iterations, so that a report is always a real pair of iterations.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,8 @@ from portamark.analysis.flow import Access, Flow, extents, has_unknowns
 from portamark.analysis.footprint import Footprint, Ranges
 from portamark.analysis.formula import ON_ARRAYS, formula, is_computable
 from portamark.errors import SourceError
-from portamark.ir.walk import names_in
+from portamark.ir.types import UINT64
+from portamark.ir.walk import names_in, walk
 
 Pair = tuple[Access, Access]
 Points = dict[str, Any]  # for each name, a number or its value at each sampled point
@@ -74,7 +75,7 @@ class Races:
     def _known(self, access: Access) -> set[str]:
         known = set(self._flow.scalars) | set(self._counters)
         for loop in access.place.loops:
-            if all(is_computable(bound, known) for bound in (loop.start, loop.stop, loop.step)):
+            if all(_can_sample(bound, known) for bound in (loop.start, loop.stop, loop.step)):
                 known.add(loop.var.name)
         return known
 
@@ -85,7 +86,7 @@ class Races:
             needed = [*access.node.index]
             if not self._is_update(pair):
                 needed += [*place.guards, *(loop.var for loop in place.loops)]
-            if not all(is_computable(each, known) for each in needed):
+            if not all(_can_sample(each, known) for each in needed):
                 return False
         return True
 
@@ -97,18 +98,17 @@ class Races:
             else np.zeros(0, int)
         )
         (one, written), (other, touched) = (self._sample(a, scalars, shifts) for a in pair)
-        elements = np.unique(np.concatenate([written, touched]), axis=0, return_inverse=True)[
-            1
-        ].ravel()
+        if not len(one):
+            return
+        reached = np.concatenate([written, touched])
+        elements = np.unique(reached, axis=0, return_inverse=True)[1].ravel()
         # Each element has two writers at hand, which differ if it has several at all.
         order = np.arange(len(written))
         for direction in (order, order[::-1]):
             writer = np.full(len(elements), -1)
             writer[elements[direction]] = direction
             met = writer[elements[len(written) :]]
-            racing = (
-                np.flatnonzero((met >= 0) & (one[met] != other).any(axis=1)) if len(one) else []
-            )
+            racing = np.flatnonzero((met >= 0) & (one[met] != other).any(axis=1))
             if len(racing):
                 first, second = (self._spelt(p) for p in (one[met[racing[0]]], other[racing[0]]))
                 if self._is_update(pair):
@@ -136,7 +136,7 @@ class Races:
             points = {name: values[rows] for name, values in points.items()}
             points[loop.var.name] = (start + chosen * step)[rows, columns]
         for guard in access.place.guards if shifts is not None else ():
-            if is_computable(guard, known):
+            if _can_sample(guard, known):
                 kept = _column(guard, scalars, points) != 0
                 points = {name: values[kept] for name, values in points.items()}
         iterations = np.stack([points[name] for name in self._counters], axis=1)
@@ -159,6 +159,12 @@ class Races:
         return SourceError(
             where, f"a race: one element of `{write.array.name.partition('#')[0]}` {what}", mend
         )
+
+
+def _can_sample(value: ir.Expr, known: Collection[str]) -> bool:
+    """Samples are worked out in int64, which has neither the range nor the shifts of uint64."""
+    kinds = (node.type for node in walk(value) if isinstance(node, ir.Expr))
+    return is_computable(value, known) and UINT64 not in kinds
 
 
 def _column(value: ir.Expr, scalars: Mapping[str, Any], points: Points) -> Any:

@@ -69,7 +69,7 @@ class DeviceWithMemory(Device):
         self._lock = threading.Lock()
 
     def allocate(self, size: int) -> Buffer:
-        """A call that repeats the last one's sizes gets its buffers back, and any other frees them."""
+        """A call with the last one's sizes gets its buffers back, and any other frees them."""
         size = -(-size // 64) * 64  # an atomic update of a byte touches its whole word
         with self._lock:
             for buffer in self._spare:

@@ -103,7 +103,8 @@ def _build(context: Any, device: Any, text: str) -> Any:
     import pyopencl as cl
 
     rounded = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-    options = ["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(rounded)
+    options = ["-w"]  # PoCL prints its count of warnings to the user's terminal
+    options += ["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(rounded)
 
     def built(program: Any) -> Any:
         with warnings.catch_warnings():

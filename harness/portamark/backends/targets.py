@@ -46,7 +46,7 @@ def find_target(backend: str | None, device: str | int | None = None) -> Target:
 
 
 def matching(targets: list[Target], wanted: str) -> list[Target]:
-    """By `cpu` or `gpu`, else a target's name or its second part, else a part of a device's name."""
+    """By `cpu` or `gpu`, else a target's name or its second part, else part of a device's name."""
     key = wanted.lower()
     found = (
         [t for t in targets if t.timed and key == ("gpu" if t.is_gpu else "cpu")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 import math
 import re
 
@@ -21,13 +22,14 @@ _KEYWORDS = """
     switch template this throw true typedef typeid typename typeof uchar uint ulong uniform union
     unix unsigned ushort using virtual void volatile xor any barrier dim3 threadIdx blockIdx
     blockDim gridDim warpSize read_only write_only read_write mem_fence vec_step
+    math_errhandling
 """
 _MATH = {name + suffix for name in (*EXACT_MATH, *LIBRARY_MATH, "fabs") for suffix in ("", "f")}
 _RESERVED = re.compile(
     r"[A-Z][A-Z\d_]+[A-Z\d]"  # may be a macro
     r"|(bool|u?char|u?short|u?int|u?long|half|float|double|quad|vload|vstore)\d+(x\d+)?"
     r"|\w+_(t|eq|cast|assert|local|await|return|yield|u?int\d+|float\d+)(x\d+)?"
-    r"|(get|convert|atom|atomic|as|cl)_\w+|atomic[A-Z]\w+"
+    r"|(get|convert|atom|atomic|as|cl|cles|M|CLK)_\w+|atomic[A-Z]\w+"
 )
 _SYMBOLS = {"and": "&&", "or": "||"}
 
@@ -39,7 +41,8 @@ class CExpressions(Printer):
         self.helpers: dict[str, str] = {}
 
     def is_reserved(self, name: str) -> bool:
-        return name in _KEYWORDS.split() or name in _MATH or bool(_RESERVED.fullmatch(name))
+        listed = name in _KEYWORDS.split() or name in _MATH or keyword.iskeyword(name)
+        return listed or bool(_RESERVED.fullmatch(name))
 
     def type_name(self, kind: ir.Type) -> str:
         """A vector of booleans is one of ints, each 0 or -1."""
@@ -61,8 +64,11 @@ class CExpressions(Printer):
         if name == "checked_power":
             self.function("integer_power", kind)
         if name == "abs" and not kind.is_float and kind.lanes > 1:
-            spelt = self.type_name(kind)
-            return self.define(name, kind, spelt, f"{spelt} a", f"return as_{spelt}(abs(a));")
+            spelt = self.type_name(
+                kind
+            )  # PoCL's own `abs` assumes that the least value never comes
+            body = f"return a < ({spelt})0 ? as_{spelt}(-as_u{spelt}(a)) : a;"
+            return self.define(name, kind, spelt, f"{spelt} a", body)
         found = c_helpers.template(name, kind)
         if found is None:
             return name.replace("abs", "fabs") + suffix
@@ -131,9 +137,11 @@ class CExpressions(Printer):
     def _binary(self, node: ir.Binary) -> str:
         op, left, right = node.op, node.left, node.right
         if op in ("//", "%"):
-            power = isinstance(right, ir.Const) and node.type.is_integer and right.value > 0
-            if power and int(right.value).bit_count() == 1:
-                operand = int(right.value).bit_length() - 1 if op == "//" else int(right.value) - 1
+            divisor = (
+                int(right.value) if isinstance(right, ir.Const) and node.type.is_integer else 0
+            )
+            if divisor > 0 and divisor.bit_count() == 1:
+                operand = divisor.bit_length() - 1 if op == "//" else divisor - 1
                 return self.expression(
                     ir.Binary(">>" if op == "//" else "&", left, ir.Const(operand, right.type))
                 )

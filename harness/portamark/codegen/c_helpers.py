@@ -6,7 +6,7 @@ from string import Template
 
 from portamark import ir
 
-_FAIL = "*fault = code;"
+_FAIL = "if (!*fault) *fault = code;"  # later failures may only be effects of the first
 _CHECK = "int code, int *fault"
 
 # Each is its parameters and its body. `$W` is an unsigned word, `$F` a float function's suffix.
@@ -24,13 +24,19 @@ _INTEGER = {
     ),
     "checked_index": (
         f"$T index, $T extent, {_CHECK}",
-        f"if (index < 0) index += extent;\nif (($W)index < ($W)extent) return index;\n{_FAIL}\nreturn 0;",
+        "if (index < 0) index += extent;\n"
+        f"if (($W)index < ($W)extent) return index;\n{_FAIL}\nreturn 0;",
     ),
     "checked_range": (
         f"$T value, $T low, $T high, {_CHECK}",
         f"if (low <= value && value <= high) return value;\n{_FAIL}\nreturn 0;",
     ),
     "checked_nonzero": (f"$T value, {_CHECK}", f"if (value) return value;\n{_FAIL}\nreturn 1;"),
+    "checked_sum": (
+        f"$T a, $T b, {_CHECK}",
+        "$T sum = ($T)(($W)a + ($W)b);\n"
+        f"if (((a ^ sum) & (b ^ sum)) >= 0) return sum;\n{_FAIL}\nreturn 0;",
+    ),
     "checked_product": (
         f"$T a, $T b, {_CHECK}",
         f"if (fabs$F((float)a * (float)b) < 9.2233e18f) return a * b;\n{_FAIL}\nreturn 0;",

@@ -104,7 +104,8 @@ class _CPrinter(CExpressions):
         else:
             test = f"{self.operand(step)} > 0 ? {below} : {above}"
         advance = f"{name}++" if step == build.ONE else f"{name} += {self.expression(step)}"
-        return f"{self.type_name(loop.var.type)} {name} = {self.expression(loop.start)}; {test}; {advance}"
+        first = f"{self.type_name(loop.var.type)} {name} = {self.expression(loop.start)}"
+        return f"{first}; {test}; {advance}"
 
     def _simple(self, node: ir.Stmt) -> str:
         match node:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import keyword
 import math
 import re
+from typing import get_args
 
 from portamark import ir
 from portamark.codegen.printer import (
@@ -27,7 +28,7 @@ VOCABULARY = frozenset(
         *("load", "load_masked", "store", "store_masked", "stream", "fence", "address", "local"),
         *("splat", "ramp", "convert", "select", "any", "prefetch"),
         *(f"atomic_{op}" for op in OPERATOR_NAMES.values()),
-        *(f"checked_{r}" for r in ("index", "range", "nonzero", "product", "power", "magnitude")),
+        *(f"checked_{rule}" for rule in get_args(ir.Rule)),
     }
 )
 _PLACES = {"group": "worker", "groups": "workers"}
@@ -58,7 +59,7 @@ class _NumbaPrinter(Printer):
         return taken or keyword.iskeyword(name) or bool(_TYPE_NAME.fullmatch(name))
 
     def function(self, program: ir.Program) -> str:
-        parameters = [*map(self.name, (*program.pointers, *program.scalars)), *_PLACES.values()]
+        parameters = [*map(self.name, program.parameters), *_PLACES.values()]
         lines = [
             f"{self.name(array)} = local({type_name(array.type)}, {math.prod(array.shape or ())})"
             for array in local_arrays(program)
@@ -133,7 +134,7 @@ class _NumbaPrinter(Printer):
             case ir.Address(array, (offset,)):
                 return self.call("address", self.name(array), offset)
             case ir.Select(condition, then, otherwise) if condition.type.lanes == 1:
-                return f"{self.operand(then)} if {self.operand(condition)} else {self.operand(otherwise)}"
+                return "{} if {} else {}".format(*map(self.operand, (then, condition, otherwise)))
             case ir.Select(condition, then, otherwise):
                 return self.call("select", condition, then, otherwise)
             case ir.Cast():

@@ -106,7 +106,7 @@ def same_storage(one: ir.Type, other: ir.Type) -> bool:
 
 
 def identifier(name: str) -> str:
-    """An ASCII identifier that reads like `name`: `α` becomes `alpha`."""
+    """An ASCII identifier that reads like `name`: `π` becomes `pi`."""
     words = (
         each if each.isascii() else unicodedata.name(each, "x").split()[-1].lower()
         for each in re.sub(r"#\w*", "", name)

@@ -44,16 +44,16 @@ OPERATOR_NAMES = {
 }
 CARRIED = "="  # the operator of a scalar that a sequential kernel hands back
 
-FAULT = Array("fault#", INT32, 1, 0, (1,))  # the thread's last failed check, or 0
+FAULT = Array("fault#", INT32, 1, 0, (1,))  # the thread's first failed check, or 0
 
 
 def combine(op: str, left: Expr, right: Expr) -> Expr:
     """One step of a reduction."""
     if op == CARRIED:
         return right
-    if op in ("min", "max"):
+    if op in ("min", "max") and not left.type.is_bool:  # in OpenCL's lanes, true is below false
         return Call(op, (left, right), left.type)
-    return Binary({"and": "&", "or": "|"}.get(op, op), left, right)
+    return Binary({"and": "&", "min": "&", "or": "|", "max": "|"}.get(op, op), left, right)
 
 
 def identity(op: str, kind: Type) -> Const:

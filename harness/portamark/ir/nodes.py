@@ -133,7 +133,7 @@ class Call(Node):
     type: Type
 
 
-Rule = Literal["index", "range", "nonzero", "product", "power", "magnitude"]
+Rule = Literal["index", "range", "nonzero", "sum", "product", "power", "magnitude"]
 
 
 @dataclass(frozen=True)
@@ -151,6 +151,7 @@ class Check(Node):
 
     index (i, n): i, wrapped if negative     range (v, low, high): v     nonzero (v): v
     product (a, b): a * b in 64 bits         power (a, b): likewise      magnitude (x, most): x
+    sum (a, b): a + b in 64 bits
     """
 
     rule: Rule
@@ -165,8 +166,8 @@ class Check(Node):
     @property
     def unchecked(self) -> Expr:
         """The value where the check holds and no index wraps."""
-        if self.rule == "product":
-            return Binary("*", *self.args, where=self.where)
+        if self.rule in ("sum", "product"):
+            return Binary("+" if self.rule == "sum" else "*", *self.args, where=self.where)
         if self.rule == "power":
             return Call("integer_power", self.args, self.type, where=self.where)
         return self.args[0]
@@ -285,3 +286,7 @@ class Program:
     group_size: int = 1
     aliased: bool = False  # its pointers may reach the same element
     exact: bool = False  # each operation rounds as it is written
+
+    @property
+    def parameters(self) -> tuple[Array | Var, ...]:
+        return (*self.pointers, *self.scalars)

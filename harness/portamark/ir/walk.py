@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -14,12 +14,12 @@ Kind = TypeVar("Kind", bound=Node)
 
 
 @cache
-def _parts(kind: type[Node]) -> tuple[str, ...]:
+def _parts(kind: Any) -> tuple[str, ...]:
     return tuple(field.name for field in dataclasses.fields(kind) if field.init and field.compare)
 
 
 def children(node: Node) -> Iterator[Node]:
-    for name in _parts(type(node)):
+    for name in _parts(cast(Hashable, type(node))):
         part = getattr(node, name)
         for each in part if isinstance(part, tuple) else (part,):
             if isinstance(each, Node):
@@ -46,7 +46,7 @@ def contains(tree: Node | tuple[Node, ...], *kinds: type[Node]) -> bool:
 def map_children(node: Kind, change: Callable[[Any], Any]) -> Kind:
     """`node` with `change` applied to each child. In a block, a tuple is spliced in."""
     changed: dict[str, Any] = {}
-    for name in _parts(type(node)):
+    for name in _parts(cast(Hashable, type(node))):
         part = getattr(node, name)
         if isinstance(part, Node):
             changed[name] = change(part)

@@ -61,10 +61,10 @@ class Accumulation(Statements):
         for term in update.terms:
             value = self._term(update, term)
             result = self._result(node, update, self.builder.variable(name), value)
-            variable = self.builder.note_value(name, result)
+            variable = self.note(name, result, ops)
             kind = variable.type
-            if op in ("+", "*") and not kind.is_float and kind.size < INT.size:
-                raise narrow_accumulator(self.expressions.at(update.target), name, kind)
+            if op in ("+", "*") and not kind.is_float and result.type.size < INT.size:
+                raise narrow_accumulator(self.expressions.at(update.target), name, result.type)
             if {op, update.op} & {"and", "or"} and not kind.is_bool:
                 problem = f"`and` and `or` reduce booleans, and `{name}` is a {kind}"
                 raise ops.error(problem, "start it at True or False, and combine comparisons")

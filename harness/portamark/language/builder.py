@@ -78,10 +78,10 @@ class Builder:
     ) -> ir.Check:
         return ir.Check(rule, args, next(self._serials), failure, where=where)
 
-    def note_value(self, name: str, value: ir.Expr) -> ir.Var:
-        """The variable `name`, which is about to hold `value`."""
+    def note_value(self, name: str, value: ir.Expr) -> list[ir.Expr]:
+        """The variable `name` is about to hold `value`. Gives all its values so far."""
         self._values[name].append(value)
-        return self.variable(name)
+        return self._values[name]
 
     def variable(self, name: str) -> ir.Var:
         return ir.Var(name, self._assumed.get(name) or common_type(self._values[name]))

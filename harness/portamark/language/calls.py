@@ -116,7 +116,7 @@ def _local_array(expressions: Expressions, node: ast.Call, maker: object) -> Vie
 def _element_type(expressions: Expressions, value: Value, node: ast.expr) -> Type:
     try:
         name = np.dtype(value.value).name if isinstance(value, Captured) else ""
-    except TypeError:
+    except (TypeError, ValueError):
         name = ""
     if name not in ELEMENT_TYPES:
         raise expressions.at(node).error("kernels lack this type", "use one such as `np.float64`")

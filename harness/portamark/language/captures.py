@@ -88,17 +88,17 @@ def _follow(step: Step, parent: object, key: Hashable) -> object:
         return MISSING  # the path belongs to a call with other arguments, or gets a diagnostic
 
 
-def kind_of(value: Any) -> Hashable:
+def kind_of(value: Any) -> Any:
     """What a translation depends on, for anything but an array."""
     kind = type(value)
     if kind is FunctionType:
-        return value.__code__  # type: ignore[no-any-return]
+        return value.__code__
     if kind in (tuple, list) or isinstance(value, tuple):
         return kind, len(value)
     if kind is str or value is None or isinstance(value, np.dtype | type | np.ufunc):
         return kind, value
     if kind is type(math) or kind is type(len):
-        return value  # type: ignore[no-any-return]
+        return value
     if callable(value) and not type_of_class(kind):
         return kind, getattr(value, "__module__", None), getattr(value, "__qualname__", None)
     return kind

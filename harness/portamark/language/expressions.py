@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from sys import float_info
 from types import FunctionType
 
 from portamark import ir
@@ -14,7 +15,6 @@ from portamark.ir import build
 from portamark.ir.types import INT, PYTHON_BOOL
 from portamark.ir.walk import contains
 from portamark.language import calls
-from portamark.language.builder import common_type
 from portamark.language.captures import Captured
 from portamark.language.operators import Operators
 from portamark.language.scope import Context, Scope, Value, View
@@ -44,6 +44,8 @@ class Expressions:
 
     def value(self, node: ast.expr) -> Value:
         value = self._translate(node)
+        if isinstance(value, ir.Const) and value.type == INT and abs(value.value) > float_info.max:
+            raise self.at(node).error("this integer is too large for any type", "use `math.inf`")
         if isinstance(value, ir.Node) and value.where is None:
             return replace(value, where=self.scope.source.locate(node))
         return value
@@ -176,9 +178,12 @@ class Expressions:
         if isinstance(owner, View):
             return self._indexed(owner, self.sequence(key, node.slice) or (key,), node)
         literal = key.value if isinstance(key, ir.Const | Captured) else None
-        if isinstance(owner, Captured) and isinstance(literal, int | str):
-            if type(owner.value) is dict or isinstance(owner.value, tuple | list):
-                return self.context.item(owner, literal, self.at(node).where)
+        if (
+            isinstance(owner, Captured)
+            and isinstance(literal, int | str)
+            and (type(owner.value) is dict or isinstance(owner.value, tuple | list))
+        ):
+            return self.context.item(owner, literal, self.at(node).where)
         items = self.sequence(owner, node.value)
         if items is None:
             raise self.at(node).error(f"`{ast.unparse(node.value)}` is not an array", "pass one")
@@ -277,7 +282,7 @@ class Expressions:
         self, test: ir.Expr, sides: list[tuple[list[ir.Stmt], ir.Expr]], node: ast.expr
     ) -> ir.Expr:
         """One of two values, each with the statements that only it needs."""
-        kind = common_type([value for _, value in sides])
+        kind = self.at(node).holding([value for _, value in sides])
         then, otherwise = (self.at(node).convert(value, kind) for _, value in sides)
         if not any(work for work, _ in sides):
             return ir.Select(test, then, otherwise)

@@ -117,10 +117,7 @@ class _Helper(Accumulation):
             ops = self.expressions.at(node)
             for position, item in enumerate(items or (value,)):
                 number = self.expressions.as_scalar(item, node.value)
-                result = self.builder.note_value(self._result_name(position), number)
-                self.builder.emit(
-                    ir.Assign(result, ops.convert(number, result.type), where=ops.where)
-                )
+                self.hold(self._result_name(position), number, ops)
         self.builder.emit(cast(Any, _Return()))
         self.scope.assigned = None
 

@@ -99,7 +99,9 @@ def _sign(ops: Operators, value: ir.Expr) -> ir.Expr:
     kind = ops.resolve(np.sign, value)
     value = ops.builder.reusable(cast(value, kind))
     zero, one, minus_one = (cast(ir.Const(number, INT), kind) for number in (0, 1, -1))
-    below = ir.Select(ir.Binary("<", value, zero), minus_one, _abs(ops, value))
+    below = _abs(ops, value)
+    if kind.is_float or kind.is_signed:
+        below = ir.Select(ir.Binary("<", value, zero), minus_one, below)
     return ir.Select(ir.Binary(">", value, zero), one, below)
 
 

@@ -161,6 +161,7 @@ class Loop:
         private = self._private_arrays(context, scope)
         for name in self.results:
             self._start_result(statements, outside(name))
+        loops: tuple[ir.Range, ...]
         if self.sequential:
             statements.counted_loop(self.node, *self._span())
             loops, body = (), tuple(context.builder.block)
@@ -183,7 +184,7 @@ class Loop:
         return Translation(kernel, tuple(context.arrays), tuple(context.scalars))
 
     def _span(self) -> tuple[ir.Expr, ir.Expr, ir.Expr]:
-        args = getattr(self.node.iter, "args")  # noqa: B009
+        args = self.node.iter.args if isinstance(self.node.iter, ast.Call) else []
         try:
             step = ast.literal_eval(args[2]) if len(args) == 3 else 1
         except ValueError:
@@ -222,7 +223,7 @@ class Loop:
                 view = context.value_of(host, clause.where)
                 assert isinstance(view, View)
                 if name in self._seen_outside:
-                    problem = f"`{name}` is used outside the loop, which would not see what is stored in it"
+                    problem = f"`{name}` is used outside the loop, which would not see its stores"
                     raise SourceError(clause.where, problem, "make a local array inside the loop")
                 self.captures.pin(host)
                 local = context.local_array(name, view.array.type, host.value.shape, clause.where)

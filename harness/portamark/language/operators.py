@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -38,6 +39,10 @@ _OPERATORS: dict[str, tuple[Callable[[Any, Any], Any], np.ufunc]] = {
     "^": (operator.xor, np.bitwise_xor),
     "<<": (operator.lshift, np.left_shift),
     ">>": (operator.rshift, np.right_shift),
+}
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
+    **{"==": operator.eq, "!=": operator.ne},
 }
 _BITWISE = ("&", "|", "^", "<<", ">>")
 _MAX_UNROLLED_POWER = 8
@@ -141,6 +146,8 @@ class Operators:
             raise self.error(f"`{op}` needs integers", "convert the float with `int(x)`")
         if folded := _folded(op, left, right):
             return folded
+        if op in ("/", "//", "%") and not right.type.is_float:
+            right = self._divisor(cast(right, INT))
         if op == "/" or (op == "**" and isinstance(right, ir.Const) and right.value < 0):
             kind = FLOAT
         elif kind.is_bool and op not in ("&", "|", "^"):
@@ -150,8 +157,6 @@ class Operators:
         left, right = cast(left, kind), cast(right, kind)
         if kind != INT:
             return ir.Binary(op, left, right)
-        if op in ("//", "%") and (right == ZERO or not isinstance(right, ir.Const)):
-            right = self.check("nonzero", ir.Failure(ZeroDivisionError, "division by zero"), right)
         if op in ("<<", ">>"):
             negative = ir.Failure(ValueError, "negative shift count")
             right = self.within(right, 0, INT.limits[1], negative)
@@ -159,7 +164,16 @@ class Operators:
             return self._product(left, self.binary("**", ir.Const(2, INT), right))
         if op == ">>":
             return self._shift(op, left, right)
-        return self._product(left, right) if op == "*" else ir.Binary(op, left, right)
+        return (
+            self._product(left, right)
+            if op == "*"
+            else ir.Binary(op, left, right, where=self.where)
+        )
+
+    def _divisor(self, value: ir.Expr) -> ir.Expr:
+        if isinstance(value, ir.Const) and value.value:
+            return value
+        return self.check("nonzero", ir.Failure(ZeroDivisionError, "division by zero"), value)
 
     def _product(self, left: ir.Expr, right: ir.Expr) -> ir.Expr:
         if left.type == INT:
@@ -183,7 +197,7 @@ class Operators:
                 factors = [self.builder.reusable(base)] * int(exponent.value)
                 return reduce(self._product, factors)
             if exponent.value == 0.5:
-                return ir.Call("sqrt", (base,), kind)
+                return self._root(self.builder.reusable(base))
         exponent = self.convert(exponent, kind)
         if kind.is_float:
             return ir.Call("pow", (base, exponent), kind)
@@ -192,6 +206,11 @@ class Operators:
         if kind.weak:
             return self.check("power", TOO_LARGE, base, exponent)
         return ir.Call("integer_power", (base, exponent), kind)
+
+    def _root(self, base: ir.Expr) -> ir.Expr:
+        """`base ** 0.5`, which differs from a square root at minus infinity."""
+        lowest = ir.Binary("==", base, ir.Const(-math.inf, base.type))
+        return ir.Call("sqrt", (ir.Select(lowest, ir.Const(math.inf, base.type), base),), base.type)
 
     def unary(self, op: str, value: ir.Expr) -> ir.Expr:
         if op == "~" and value.type.is_float:
@@ -211,8 +230,12 @@ class Operators:
         """NumPy compares integers exactly, whatever their types."""
         kinds = (left.type, right.type)
         kind = common_type([left, right])
+        if isinstance(left, ir.Const) and isinstance(right, ir.Const) and kind == INT:
+            return ir.Const(_COMPARISONS[op](left.value, right.value), PYTHON_BOOL)
         if any(each.is_float for each in kinds):
             kind = kind if kind.weak else self.resolve(np.add, left, right)
+        elif (answer := _beyond_every_value(op, left, right)) is not None:
+            return answer
         elif UINT64 in kinds:
             return self._compare_unsigned(op, left, right)
         elif kind.is_bool:
@@ -231,12 +254,31 @@ class Operators:
                 result = ir.Select(ir.Binary("<", side, cast(ZERO, side.type)), answer, result)
         return result
 
+    def holding(self, values: Sequence[ir.Expr]) -> Type:
+        """The type of a choice among `values`, which must not round an integer."""
+        kind = common_type(values)
+        if kind.is_float and not any(value.type.is_float for value in values):
+            spelt = " and ".join(dict.fromkeys(str(value.type) for value in values))
+            raise self.error(f"no integer type holds both {spelt}", "convert one to the other")
+        return kind
+
     def extreme(self, name: str, left: ir.Expr, right: ir.Expr) -> ir.Expr:
         """Python's `min` or `max`: the first operand, unless the second beats it."""
-        kind = common_type([left, right])
+        kind = self.holding([left, right])
         if kind.is_bool:
             return ir.Binary("&" if name == "min" else "|", cast(left, kind), cast(right, kind))
         return ir.Call(name, (self.convert(left, kind), self.convert(right, kind)), kind)
+
+
+def _beyond_every_value(op: str, left: ir.Expr, right: ir.Expr) -> ir.Expr | None:
+    """An integer comparison with a constant that would wrap in the other side's 64 bits."""
+    for constant, other, holds in ((right, left, "<>"), (left, right, "><")):
+        low, high = (UINT64 if other.type == UINT64 else INT64).limits
+        if isinstance(constant, ir.Const) and not low <= constant.value <= high:
+            always = op == "!=" or op.startswith(holds[constant.value < low])
+            wide = cast(other, INT64) if other.type.is_bool else other  # its checks still run
+            return ir.Binary("==" if always else "!=", wide, wide)
+    return None
 
 
 def _folded(op: str, left: ir.Expr, right: ir.Expr) -> ir.Const | None:

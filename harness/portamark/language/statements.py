@@ -125,9 +125,17 @@ class Statements:
         self.scope.mark(name)
 
     def set_variable(self, name: str, value: ir.Expr, ops: Operators) -> None:
-        variable = self.builder.note_value(self.scope.variable_name(name), value)
-        self.builder.emit(ir.Assign(variable, ops.convert(value, variable.type), where=ops.where))
+        self.hold(self.scope.variable_name(name), value, ops)
         self.scope.mark(name)
+
+    def note(self, name: str, value: ir.Expr, ops: Operators) -> ir.Var:
+        """The variable `name`, with a type that holds `value` and all its earlier ones."""
+        ops.holding(self.builder.note_value(name, value))
+        return self.builder.variable(name)
+
+    def hold(self, name: str, value: ir.Expr, ops: Operators) -> None:
+        variable = self.note(name, value, ops)
+        self.builder.emit(ir.Assign(variable, ops.convert(value, variable.type), where=ops.where))
 
     def _refuse_narrowing(self, target: ast.Name, value: ir.Expr) -> None:
         """`total = 0; total += bytes[k]` would wrap at 8 bits, which nobody means."""

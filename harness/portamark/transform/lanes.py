@@ -96,7 +96,7 @@ class Lanes:
     def _stride(self, value: ir.Expr) -> int | None:
         if isinstance(value, ir.Var):
             return self._strides.get(value.name, 0)
-        steps = [self._stride(child) for child in children(value)]  # type: ignore[arg-type]
+        steps = [self._stride(child) for child in children(value) if isinstance(child, ir.Expr)]
         known = [step for step in steps if step is not None]
         if known != steps or (any(known) and value.type.name != "int64"):
             return None
@@ -152,7 +152,9 @@ class Lanes:
             if isinstance(statement, ir.Assign) and statement.target.name in self._once:
                 settled[statement.target.name] = substitute(statement.value, settled)
         inner = {var.name for var in assigned_in(self.body)}
-        for access in (*self.streamed, *find(self.body, ir.Store), *find(self.body, ir.Load)):
+        accesses: list[ir.Load | ir.Store] = [*self.streamed, *find(self.body, ir.Store)]
+        accesses += find(self.body, ir.Load)
+        for access in accesses:
             index = substitute(access.index, settled)
             if (
                 self._stride(access.index[0]) == 1
@@ -190,8 +192,9 @@ class Lanes:
         match node:
             case ir.Assign(target, value) if self._stride(target) is None:
                 value, wide = self._vector(value, mask), self.widened(target)
-                keeps = mask.branch is not None and target.name not in self._once
-                return (ir.Assign(wide, ir.Select(mask.branch, value, wide) if keeps else value),)
+                if mask.branch is not None and target.name not in self._once:
+                    value = ir.Select(mask.branch, value, wide)
+                return (ir.Assign(wide, value),)
             case ir.Store(array, index, value):
                 self._require_adjacent(node, mask)
                 bypass = streaming if node in self.streamed else None
@@ -218,7 +221,7 @@ class Lanes:
     def _diverge(self, branch: ir.If, mask: _Mask) -> ir.Block:
         self._serial += 1
         test = self._vector(branch.condition, mask)
-        taken = ir.Var(f"taken#{self._serial}", test.type)
+        taken = ir.Var(f"taken#m{self._serial}", test.type)
         block: list[ir.Stmt] = [ir.Assign(taken, test)]
         for side, holds in ((branch.then, taken), (branch.otherwise, ir.Unary("not", taken))):
             if side:

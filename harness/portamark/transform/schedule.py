@@ -167,7 +167,7 @@ def start(reduction: ir.Reduction, var: ir.Var) -> ir.Stmt:
 
 
 class CompensatedSum:
-    """A running sum that keeps its rounding errors (Knuth's two-sum), so length costs no accuracy."""
+    """A sum that keeps its rounding errors (Knuth's two-sum), so length costs no accuracy."""
 
     def __init__(self, var: ir.Var) -> None:
         names = ("sum", "error", "term", "next", "kept")

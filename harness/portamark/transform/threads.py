@@ -1,7 +1,7 @@
 """The mapping for GPUs: neighbouring threads take neighbouring elements.
 
 Each thread strides over the grid, so a launch of any size fits the device's limits, and one with
-a reduction can use few groups. A group reduces by shuffles where it has them, then in shared memory.
+a reduction can use few groups. A group reduces by shuffles, if it can, then in shared memory.
 """
 
 from __future__ import annotations
@@ -15,7 +15,8 @@ from portamark.analysis.strides import memory_order
 from portamark.ir import build
 from portamark.ir.functions import combine
 from portamark.ir.types import INT32
-from portamark.ir.walk import contains
+from portamark.ir.walk import contains, find
+from portamark.transform.checks import exactly
 from portamark.transform.schedule import (
     Axis,
     Grid,
@@ -67,10 +68,14 @@ class Threads(Schedule):
         )
 
     def _reduce(self, reduction: ir.Reduction, member: ir.Var) -> ir.Block:
-        var, warp = self._accumulator(reduction), self.traits.warp
+        var = self._accumulator(reduction)
+        checked = any(each.target == var for each in find(self.body, ir.Assign))  # for overflow
+        warp = 1 if checked else self.traits.warp  # a shuffle's idle lanes could overflow
         carried = var.type if var.type.size >= 4 else INT32
 
         def merged(left: ir.Expr, right: ir.Expr) -> ir.Expr:
+            if checked:
+                return exactly(reduction.op, left, right, self.kernel.where, self.tests)
             return combine(reduction.op, build.cast(left, var.type), build.cast(right, var.type))
 
         block: list[ir.Stmt] = []
@@ -82,11 +87,10 @@ class Threads(Schedule):
         shared = ir.Array(
             f"{var.name}.shared", carried, 1, 0, (self.group_size // warp,), shared=True
         )
-        leads: ir.Stmt = ir.Store(shared, (member,), build.cast(var, carried))
+        share = build.cast(var, carried)
+        leads: ir.Stmt = ir.Store(shared, (member,), share)
         if warp > 1:
-            leads = ir.Store(
-                shared, (build.binary(">>", member, warp.bit_length() - 1),), leads.value
-            )
+            leads = ir.Store(shared, (build.binary(">>", member, warp.bit_length() - 1),), share)
             leads = ir.If(build.binary("==", build.binary("&", member, warp - 1), 0), (leads,))
         block.append(leads)
         for distance in _halvings(self.group_size // warp):
@@ -95,7 +99,8 @@ class Threads(Schedule):
             block += [_BARRIER, ir.If(build.binary("<", member, distance), (step,))]
         result = build.cast(ir.Load(shared, (build.ZERO,)), var.type)
         handed = self.hand_in(reduction, result, _numbered("group"))
-        return (*block, ir.If(build.binary("==", member, 0), (handed,)))
+        # Thread 0 reads only its own store, but Intel's CPU compiler goes wrong with no barrier.
+        return (*block, _BARRIER, ir.If(build.binary("==", member, 0), (handed,)))
 
     def shape(self, trips: list[int], data_bytes: int) -> tuple[Grid, dict[str, int]]:
         trips = [*(trips[position] for position in self._order), 1, 1]

@@ -59,7 +59,7 @@ class CpuDevice(Device):
         return numba_text(program)
 
     def compile(self, program: ir.Program, text: str) -> Executable:
-        kinds = [each.type.name for each in (*program.pointers, *program.scalars)]
+        kinds = [each.type.name for each in program.parameters]
         key = (text, kinds, program.aliased, program.exact, self.target.versions, _toolchain())
         symbol = f"portamark_{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}"
 

@@ -16,14 +16,14 @@ BIT, WORD, LONG = llvm.IntType(1), llvm.IntType(32), llvm.IntType(64)
 _CACHE_LINE = 64
 
 
-class Vector(types.Type):  # type: ignore[misc]
+class Vector(types.Type):
     def __init__(self, element: Any, lanes: int) -> None:
         self.element, self.lanes = element, lanes
         super().__init__(f"{element}x{lanes}")
 
 
 @register_model(Vector)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.element).get_value_type()
         super().__init__(manager, vector, llvm.VectorType(element, vector.lanes))
@@ -64,9 +64,13 @@ _INSTRUCTIONS = {
     operator.lshift: ("", "shl", "shl"),
     operator.rshift: ("", "ashr", "lshr"),
 }
-_COMPARISONS = {
-    **{operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.ge: ">="},
-    **{operator.eq: "==", operator.ne: "!="},
+_COMPARISONS: dict[Callable[..., Any], str] = {
+    operator.lt: "<",
+    operator.le: "<=",
+    operator.gt: ">",
+    operator.ge: ">=",
+    operator.eq: "==",
+    operator.ne: "!=",
 }
 
 
@@ -84,7 +88,7 @@ def _emit(function: Any, builder: Any, element: Any, args: Any) -> Any:
 
 def _register(function: Callable[..., Any], count: int) -> None:
     @infer_global(function)
-    class Typing(AbstractTemplate):  # type: ignore[misc]
+    class Typing(AbstractTemplate):
         def generic(self, args: Any, keywords: Any) -> Any:
             if not isinstance(args[0], Vector) or len(set(args)) != 1:
                 return None

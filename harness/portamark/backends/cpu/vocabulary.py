@@ -149,46 +149,60 @@ def _quotient(left: Any, right: Any) -> Any:
     return types.int64(types.uint64(0) - types.uint64(left)) if right == -1 else left // right
 
 
+@register_jitable
+def _fail(code: Any, fault: Any) -> None:
+    if not fault[0]:  # later failures may only be effects of the first
+        fault[0] = code
+
+
 def _checked_index(index: Any, extent: Any, code: Any, fault: Any) -> Any:
     wrapped = index + extent if index < 0 else index
     if types.uint64(wrapped) < types.uint64(extent):
         return wrapped
-    fault[0] = code
+    _fail(code, fault)
     return 0
 
 
 def _checked_range(value: Any, low: Any, high: Any, code: Any, fault: Any) -> Any:
     if low <= value <= high:
         return value
-    fault[0] = code
+    _fail(code, fault)
     return value ^ value
 
 
 def _checked_nonzero(value: Any, code: Any, fault: Any) -> Any:
     if value:
         return value
-    fault[0] = code
+    _fail(code, fault)
     return 1
+
+
+def _checked_sum(left: Any, right: Any, code: Any, fault: Any) -> Any:
+    total = types.int64(types.uint64(left) + types.uint64(right))
+    if (left ^ total) & (right ^ total) >= 0:
+        return total
+    _fail(code, fault)
+    return 0
 
 
 def _checked_product(left: Any, right: Any, code: Any, fault: Any) -> Any:
     if abs(float(left) * float(right)) < _LARGEST:
         return left * right
-    fault[0] = code
+    _fail(code, fault)
     return 0
 
 
 def _checked_power(base: Any, exponent: Any, code: Any, fault: Any) -> Any:
     if abs(float(base)) ** float(exponent) < _LARGEST:
         return _integer_power(base, exponent)
-    fault[0] = code
+    _fail(code, fault)
     return 0
 
 
 def _checked_magnitude(value: Any, most: Any, code: Any, fault: Any) -> Any:
     if abs(value) <= most:
         return value
-    fault[0] = code
+    _fail(code, fault)
     return types.float32(0)
 
 
@@ -209,7 +223,7 @@ def _namespace() -> dict[str, Any]:
     for name in ("splat", "ramp", "convert", "select"):
         names[name] = getattr(vectors, name)
     checks = (_checked_index, _checked_range, _checked_nonzero, _checked_product, _checked_power)
-    for function in (*checks, _checked_magnitude, _integer_power, _quotient):
+    for function in (*checks, _checked_sum, _checked_magnitude, _integer_power, _quotient):
         names[function.__name__.lstrip("_")] = register_jitable(function)
     return names | {
         "any": vectors.any_lane,
