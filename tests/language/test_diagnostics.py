@@ -1,0 +1,82 @@
+"""What a user is told about a directive or a construct that cannot be compiled."""
+
+import numpy as np
+import pytest
+
+import portamark as pm
+from kernels import define, loop
+
+
+def message(make, *args):
+    with pytest.raises(pm.SourceError) as caught:
+        make()(*(args or (np.zeros(4),)))
+    return str(caught.value)
+
+
+def test_a_missing_reduction_in_full():
+    text = message(lambda: loop("a", "total += a[i]", before="total = 0.0", after="return total"))
+    assert text.splitlines() == [
+        "user.py:6: `total` is summed across iterations of a parallel loop",
+        "    total += a[i]",
+        "    ^^^^^",
+        "add `reduction(+:total)` to the directive on line 4",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("directive", "expected"),
+    [
+        ("pragma acc paralel loop", "did you mean `parallel loop`?"),
+        ("pragma acc parallel loop colapse(2)", "did you mean `collapse`?"),
+        ("pragma omp parallel for", "this is almost a directive"),
+        ("pragam acc parallel loop", "this is almost a directive"),
+        ("pragma acc parallel loop collapse(2)", "`collapse(2)` needs as many loops"),
+        ("pragma acc parallel loop reduction(-:s)", "unknown reduction operator `-`"),
+        ("pragma acc parallel loop reduction(+:s", "this parenthesis is never closed"),
+        ("pragma acc parallel loop private(b)", "the loop does not use `b`"),
+        ("pragma acc parallel loop seq gang", "`gang` contradicts `seq`"),
+        ("pragma acc parallel loop tile(4)", "`tile` is not supported"),
+        ("pragma acc parallel loop async", "`async` is not supported"),
+        ("pragma acc atomic", "`atomic` must stand directly above an assignment"),
+    ],
+)
+def test_bad_directives(directive, expected):
+    text = f"def f(a):\n    # {directive}\n    for i in range(4):\n        a[i] = 1\n"
+    assert expected in message(lambda: define(text))
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("print(i)", "`print` cannot be used in a parallel loop"),
+        ("a[i:] = 1", "a slice cannot be used"),
+        ("a[i] = a.sum()", "`.sum` cannot be used"),
+        ("a[i] = sum([x for x in a])", "cannot be used"),
+        ("a[i] = a", "`a` is an array, and a kernel computes on single elements"),
+        ("a[i / 2] = 1", "an index must be an integer, and this is a float"),
+        ("a[i, i] = 1", "`a` has 1 axis, not 2"),
+        ("a[i] = 1j", "has type complex, which kernels lack"),
+        ("a[i] = 'x'", "is a str, not a number"),
+        ("a[i] = math.sqr(2)", "`math.sqr` is not defined"),
+        ("a[i] = min(*a)", "takes 2 or more positional arguments"),
+        ("a[i] = np.zeros(i)[0]", "the shape of a local array must be known"),
+        ("a[i] = np.zeros(2, 'nonsense')[0]", "kernels lack this type"),
+        ("a[i] = np.zeros(2, ('f8', -1))[0]", "kernels lack this type"),
+        ("a[i] = ()[i]", "hold from 1 to 4096 elements"),
+        ("a[i] = i + 2**64", "does not fit in the 64 bits"),
+        ("a[i] = a[i] + 10**400", "too large"),
+        ("a[i] = a[i] & 1", "NumPy's `bitwise_and` of float64 and int is not defined"),
+        ("break", "`break` cannot leave a parallel loop"),
+        ("assert i", "`assert` cannot be used"),
+        ("if i:\n    x = 1\na[i] = x", "`x` may be read here with the value that another"),
+        ("x = np.uint64(i)\nx = np.int64(i)", "no integer type holds both uint64 and int64"),
+        ("x = 0\nx += np.int8(i)", "`x` would accumulate in int8"),
+    ],
+)
+def test_unsupported_constructs(body, expected):
+    assert expected in message(lambda: loop("a", body))
+
+
+@pytest.mark.parametrize("dtype", ["complex128", "float16", [("x", "f8")], object, ">f8"])
+def test_unsupported_element_types(dtype):
+    assert "which kernels lack" in message(lambda: loop("a", "a[i] = a[i]"), np.zeros(4, dtype))
