@@ -91,3 +91,9 @@ def test_a_sum_of_python_ints_is_exact_or_an_error(target):
     agree(CUBES, target, 3000, np.array([7]))
     with pytest.raises(OverflowError, match="does not fit in the 64 bits"):
         run(CUBES, target, 2_000_000, np.array([7]))
+
+
+def test_a_sum_at_the_edge_of_64_bits(target):
+    agree(loop("a", "a[i] = -(2**63) + i"), target, np.zeros(21, np.int64)[1:])
+    with pytest.raises(OverflowError, match="does not fit in the 64 bits"):
+        run(loop("a", "a[i] = 2**63 - 2 + i"), target, np.zeros(9))

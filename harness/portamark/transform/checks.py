@@ -89,7 +89,7 @@ def _may_be_large(value: ir.Expr, large: Collection[str]) -> bool:
     match value:
         case ir.Var(name):
             return name in large
-        case ir.Cast():
+        case ir.Cast() | ir.Const():
             return not _is_small(value)
         case ir.Call("checked_product" | "checked_power" | "checked_sum"):
             return True
