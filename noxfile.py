@@ -35,7 +35,7 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def package(session: nox.Session) -> None:
-    """Install a wheel, and then the last commit by its git URL, and run each outside any checkout."""
+    """Install a wheel, and the last commit by its git URL, and run each outside any checkout."""
     uv = os.environ.get("UV", "uv")
     with tempfile.TemporaryDirectory() as scratch, session.chdir(scratch):
         session.run(uv, "build", "--quiet", "--out-dir", "dist", str(ROOT))

@@ -85,7 +85,8 @@ def compare(entry: Entry, size: str, programs: list[str], rounds: int) -> None:
         for side in peers.get("BabelStream", ()):
             theirs[side].append(side())
     seconds = statistics.median(own)
-    line = f"{entry.name:18} {seconds * 1e3:8.3f} ms {padded.reference.counts.bytes / seconds / 1e9:6.1f} GB/s"
+    rate = padded.reference.counts.bytes / seconds / 1e9
+    line = f"{entry.name:18} {seconds * 1e3:8.3f} ms {rate:6.1f} GB/s"
     for name, sides in peers.items():
         builds = [sorted(t / o for t, o in zip(theirs[side], own, strict=True)) for side in sides]
         ratios = min(builds, key=statistics.median)

@@ -21,6 +21,7 @@ from portamark.transform.schedule import FAULT_BASE, SLOT_BYTES, Grid
 
 _MAX_REMEMBERED = 4096
 _OVERLAP_EFFORT: Any = 100_000  # NumPy's stubs allow only its two named efforts
+_NUMBERS = (int, float, np.generic)
 _translating = threading.RLock()
 
 
@@ -66,10 +67,8 @@ class Site:
     def _pinned(self, values: Sequence[Any]) -> list[Any]:
         """What is compiled in: a number, or the shape of a private array."""
         found = [values[slot] for slot in self.captures.pinned]
-        return [
-            v if isinstance(v, int | float | np.generic) else getattr(v, "shape", None)
-            for v in found
-        ]
+        # As text, 0.0 and -0.0 differ, and NaN equals itself.
+        return [repr(v) if isinstance(v, _NUMBERS) else getattr(v, "shape", None) for v in found]
 
     def _new_binding(self, roots: tuple[Any, ...]) -> Binding:
         kernel = self._kernel(roots, {})
