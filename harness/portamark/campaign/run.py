@@ -12,7 +12,7 @@ from portamark.measure.asv_server import AsvServer
 from portamark.measure.catalogue import Entry, installed
 from portamark.measure.jobs import Job, ceiling_job
 from portamark.measure.provenance import Run
-from portamark.records.schema import CaseRecord, Record
+from portamark.records.schema import MEMORY, CaseRecord, CeilingRecord, Record
 from portamark.records.store import Store
 
 _TOUR_CASES = 12  # at `large`, this many fit in a minute on two cores
@@ -51,9 +51,31 @@ def plan(
     return [*ceilings.values(), *jobs, *ceilings.values()]
 
 
+class _CeilingWatch:
+    """Shared machines speed up and slow down. A case above the ceiling shows a fast spell."""
+
+    def __init__(self) -> None:
+        self._jobs: dict[str, Job] = {}
+        self._rates: dict[str, float] = {}
+        self._caches: dict[str, int] = {}
+
+    def probe_after(self, job: Job, record: Record) -> Job | None:
+        device, best = record.device, self._rates.get(record.device, 0.0)
+        if isinstance(record, CeilingRecord):
+            if record.status == "ok":
+                self._jobs[device] = job
+                self._rates[device] = max(best, record.bytes_per_s[MEMORY])
+                self._caches[device] = max(record.cache_bytes.values(), default=0)
+        elif record.time_s and best and (record.data_bytes or 0) > 4 * self._caches[device]:
+            if (rate := (record.bytes or 0) / record.time_s) > best:
+                self._rates[device] = rate * 1.05  # so that its neighbours do not ask again
+                return self._jobs[device]
+        return None
+
+
 def execute(jobs: Sequence[Job], store: Store, timeout: float) -> Generator[Record, None, None]:
     """Each job's record, once it is stored. On an interrupt, the rest are stored as `not-run`."""
-    server, waiting = AsvServer(store, timeout), list(jobs)
+    server, waiting, watch = AsvServer(store, timeout), list(jobs), _CeilingWatch()
     try:
         while waiting:
             job = waiting[0] = waiting[0].starting_now()
@@ -62,6 +84,8 @@ def execute(jobs: Sequence[Job], store: Store, timeout: float) -> Generator[Reco
             else:
                 record = server.run(job)
             del waiting[0]
+            if again := watch.probe_after(job, record):
+                watch.probe_after(again, server.run(again.starting_now()))
             yield record
     finally:
         server.close()

@@ -57,7 +57,7 @@ def run_command(
     except KeyboardInterrupt:
         terminal.console(stderr=True).print(f"Stopped. The finished cases are stored in {results}.")
         raise
-    _print_summary(records)
+    _print_summary(store.records(run.name))
     from portamark.report.site import write_report
 
     out.print(f"\nRecords: {results / 'runs' / run.name}.jsonl")
