@@ -43,6 +43,37 @@ def case(time=0.5, total=None, *, day=1, target="cpu", **fields):
     return CaseRecord(**provenance(day, target) | defaults | fields)
 
 
+def laid_out(layout, time, total=None, *, noise=0.0, **fields):
+    """A case of 8 steps in `layout`, whose quartiles lie `noise` seconds from its medians."""
+    defaults = {
+        "workload": "layout.particles",
+        "parameters": {"n": 1000, "steps": 8},
+        "time_samples": [time - noise, time, time + noise],
+        "total_samples": [(total or time) + each for each in (-noise, 0, noise)],
+    }
+    return case(layout=layout, **defaults | fields)
+
+
+def layout_sweep():
+    """7 workloads x 3 targets x 3 layouts."""
+    names = ("euler", "himeno", "kmeans", "lbm", "nbody", "particles", "su3")
+    return [
+        laid_out(
+            layout,
+            time := (1 + slow) / (1 + rank * (index - 1) / 3),
+            time + 0.2 * slow + 0.3 * rank,
+            noise=0.01,
+            workload=f"layout.{name}",
+            target=target,
+            flops=2**index * 10**9,
+            day=2 if (index, slow, rank) == (3, 1, 1) else 1,
+        )
+        for index, name in enumerate(names)
+        for slow, target in enumerate(("cpu", "opencl:intel", "opencl:pocl"))
+        for rank, layout in enumerate(("aos", "soa", "aosoa:8"))
+    ]
+
+
 def ceiling(memory=100e9, *, day=1, target="cpu", **fields):
     defaults = {
         "status": "ok",

@@ -3,11 +3,12 @@ import itertools
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from made_records import case, ceiling
+from made_records import case, ceiling, laid_out, layout_sweep
 from portamark.report.ceilings import Ceilings
-from portamark.report.figures import bandwidth_figure, roofline_figure
-from portamark.report.frame import rates_frame
+from portamark.report.figures import bandwidth_figure, layout_figure, roofline_figure
+from portamark.report.frame import gains_frame, rates_frame
 from portamark.report.labels import Labels
+from portamark.report.layouts import compare_layouts
 from portamark.report.results import derive
 
 
@@ -50,7 +51,31 @@ def test_labels_fit_and_do_not_overlap(draw):
         for index in range(16)
         for target in ("cpu", "opencl:intel")
     ]
-    figure = draw(frame(records, [ceiling()]))
+    assert_readable(draw(frame(records, [ceiling()])))
+
+
+def gains(records):
+    return gains_frame(compare_layouts(derive(records, Ceilings([]))), Labels(records))
+
+
+def test_the_layout_figure_has_both_gains_and_a_line_at_1():
+    (axes,) = layout_figure(gains([laid_out("aos", 2), laid_out("soa", 1, 4, day=2)])).axes
+    assert [list(line.get_xdata()) for line in axes.lines] == [[1, 1], [2], [0.5]]
+    assert "cpu, soa †" in [text.get_text() for text in axes.texts]
+
+
+def test_a_layout_sweep_is_readable():
+    records = layout_sweep()
+    assert_readable(layout_figure(gains(records)))
+    roofline = roofline_figure(frame(records, [ceiling()]))
+    assert_readable(roofline)
+    assert {
+        axes.get_title("left"): sum(len(points.get_offsets()) for points in axes.collections)
+        for axes in roofline.axes
+    } == {"Layout aos": 21, "Layout aosoa:8": 21, "Layout soa": 21}
+
+
+def assert_readable(figure):
     FigureCanvasAgg(figure).draw()
     texts = [text for axes in figure.axes for text in (*axes.texts, axes.xaxis.label)]
     texts += [text for legend in figure.legends for text in legend.get_texts()]

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from made_records import GPU, case, ceiling, stored
+from made_records import GPU, case, ceiling, laid_out, stored
 from portamark.errors import UsageError
 from portamark.records.store import Store
 from portamark.report.site import write_report
@@ -78,6 +78,30 @@ def test_left_out_records_and_a_borrowed_ceiling_are_declared(tmp_path):
     assert "ceiling from another run, run-01" in device_words(index)
 
 
+def test_layout_gains_reach_the_pages(tmp_path):
+    index = report(
+        tmp_path,
+        laid_out("aos", 3),
+        laid_out("soa", 1, 4, day=2),
+        laid_out("aosoa", 0.1, status="wrong"),
+        laid_out("soa", 1, target="cuda"),
+    )
+    overview, device = (
+        text.replace("\N{MULTIPLICATION SIGN}", "x") for text in (words(index), device_words(index))
+    )
+    assert "cpu † soa 3.00x aos 1.00x 12 steps" in overview  # 3 s / (2 s / 8)
+    assert "aosoa wrong soa † 1.00 s 3.00x 4.00 s 0.750x 3.00 s 12 steps" in device
+    for text in (overview, device):
+        assert "cuda No gain: no aos case was recorded" in text
+        assert "different runs" in text
+        assert "with all copies and layout conversion" in text
+
+
+def test_pp_across_devices_names_the_layout_behind_each_cell(tmp_path):
+    index = report(tmp_path, laid_out("aos", 2), laid_out("soa", 1), laid_out("aos", 1, device=GPU))
+    assert "on 2 of 2 soa 100.0% aos 100.0%" in words(index)
+
+
 def test_no_ceiling_says_why(tmp_path):
     text = device_words(report(tmp_path, case(), ceiling(status="failed", reason="out of memory")))
     assert "No ceiling was measured on this device" in text
@@ -94,6 +118,7 @@ def test_no_ceiling_says_why(tmp_path):
         {"flops": 0},
         {"time_samples": [0.0], "total_samples": []},
         {"offload": "loop"},
+        {"layout": "soa"},
         {"implementation": "openmp"},
         {"precision": "int32", "parameters": {}},
     ],

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 import pandas as pd
 
 from portamark.report.labels import Labels, series
-from portamark.report.results import Result, granularity
+from portamark.report.layouts import BASELINE, Comparison
+from portamark.report.results import CLOCKS, Result, granularity
 
 _NUMBERS = ("gb_per_s", "gflop_per_s", "ceiling_gb_per_s", "ceiling_gflop_per_s")
 
@@ -19,13 +20,36 @@ def rates_frame(results: Iterable[Result], labels: Labels) -> pd.DataFrame:
     return frame.astype(dict.fromkeys(_NUMBERS, "float64") | {"series": "category"})
 
 
+def gains_frame(comparisons: Iterable[Comparison], labels: Labels) -> pd.DataFrame:
+    """A row for each layout that has a gain over `aos`, with a column for each clock's gain."""
+    rows = [
+        {
+            "problem": _problem(gain.result, labels),
+            "variant": labels.setting(gain.result.record),
+            "layout": gain.result.record.layout,
+            "other_run": gain.other_run,
+        }
+        | {f"gain_{clock}": gain.ratios.get(clock, float("nan")) for clock in CLOCKS}
+        | {f"doubtful_{clock}": clock in gain.doubtful for clock in CLOCKS}
+        for comparison in comparisons
+        for gain in comparison.gains
+        if gain.ratios and gain.result.record.layout != BASELINE
+    ]
+    return pd.DataFrame(rows)
+
+
+def _problem(result: Result, labels: Labels) -> str:
+    return f"{result.record.workload}: {labels.problem(result.problem)}"
+
+
 def _row(result: Result, labels: Labels) -> dict[str, object]:
     record, roof = result.record, result.roof
     return {
         "workload": record.workload,
-        "problem": f"{record.workload}: {labels.problem(result.problem)}",
+        "problem": _problem(result, labels),
         "precision": record.precision,
         "offload": granularity(record),
+        "layout": record.layout,
         "series": series(record),
         "variant": labels.variant(record),
         "gb_per_s": result.gb_per_s,

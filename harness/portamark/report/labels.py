@@ -6,9 +6,11 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from portamark.records.export import spell_parameters
 from portamark.records.schema import GENERATED, CaseRecord
+from portamark.report.results import REGION, granularity
 from portamark.report.selection import Platform, Problem, grouped
 
 MISSING = "\N{EN DASH}"
@@ -52,6 +54,11 @@ class Labels:
             parts.append("tuned")
         return ", ".join(filter(None, parts))
 
+    def setting(self, record: CaseRecord) -> str:
+        """What a case shares with its other layouts."""
+        variant = self.variant(replace(record, layout="source"))
+        return variant if granularity(record) == REGION else f"{variant}, offload {record.offload}"
+
 
 def series(record: CaseRecord) -> str:
     if record.implementation == GENERATED:
@@ -80,6 +87,12 @@ def number(value: float | None) -> str:
     return f"{value:,.{max(0, 2 - exponent)}f}"
 
 
+def ratio(gain: float | None, doubtful: bool = False) -> str:
+    if gain is None:
+        return MISSING
+    return ("~" if doubtful else "") + number(gain) + "\N{MULTIPLICATION SIGN}"
+
+
 def percent(fraction: float | None) -> str:
     if fraction is None:
         return MISSING
@@ -89,6 +102,8 @@ def percent(fraction: float | None) -> str:
 
 
 def seconds(value: float | None) -> str:
+    if value == 0:
+        return "0"
     return _scaled(value, {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1})
 
 
@@ -99,6 +114,6 @@ def size(value: float | None) -> str:
 def _scaled(value: float | None, units: dict[str, float]) -> str:
     if value is None:
         return MISSING
-    fitting = [unit for unit, scale in units.items() if value >= scale]
+    fitting = [unit for unit, scale in units.items() if abs(value) >= scale]
     unit = fitting[-1] if fitting else next(iter(units))
     return f"{number(value / units[unit])} {unit}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Sequence
 
 
@@ -64,3 +65,68 @@ def pp_supported(efficiencies: Sequence[float | None]) -> tuple[float | None, in
     """
     supported = [each for each in efficiencies if each]
     return pp(supported), len(supported)
+
+
+def gain(aos_s: float, layout_s: float) -> float:
+    """aos time / layout time, both on one clock. Above 1 the layout is the faster.
+
+    >>> gain(3.0, 1.5)
+    2.0
+    """
+    return aos_s / layout_s
+
+
+def overhead(time_s: float, total_s: float) -> float:
+    """total_s - time_s: a call's copies and conversion. Noise can make it negative.
+
+    >>> overhead(0.5, 2.0)
+    1.5
+    """
+    return total_s - time_s
+
+
+def saving(aos_time_s: float, layout_time_s: float, steps: float) -> float:
+    """(aos time_s - layout time_s) / steps: the seconds that a layout saves in each step.
+
+    >>> saving(3.0, 1.0, 8)
+    0.25
+    """
+    return (aos_time_s - layout_time_s) / steps
+
+
+def break_even(aos_overhead_s: float, layout_overhead_s: float, saving_s: float) -> int | None:
+    """(layout overhead - aos overhead) / saving, rounded up. 0 is at once, and None is never.
+
+    >>> break_even(0.5, 1.6, 0.25), break_even(0.5, 0.5, 0.0), break_even(0.5, 1.6, 0.0)
+    (5, 0, None)
+    """
+    extra_s = round(layout_overhead_s - aos_overhead_s, 12)  # below any timer: a rounding error
+    if saving_s >= 0 and extra_s <= 0:
+        return 0
+    if saving_s <= 0:
+        return None
+    return math.ceil(extra_s / saving_s * (1 - 1e-9))  # 3.0000000000000004 steps are 3
+
+
+def quartiles(samples: Sequence[float]) -> tuple[float, float] | None:
+    """The first and third quartile, or None for fewer than 3 samples, whose noise is unknown.
+
+    >>> quartiles([1, 2, 3, 4, 5, 6, 70]), quartiles([1, 2])
+    ((2.0, 6.0), None)
+    """
+    if len(samples) < 3:
+        return None
+    low, _, high = statistics.quantiles(samples, n=4)
+    return low, high
+
+
+def within_noise(first: Sequence[float], second: Sequence[float]) -> bool | None:
+    """Whether two cases' interquartile ranges meet. None if either has too few samples to say.
+
+    >>> within_noise([1, 2, 3], [3, 4, 5]), within_noise([1, 2, 3], [4, 5, 6])
+    (True, False)
+    """
+    one, other = quartiles(first), quartiles(second)
+    if one is None or other is None:
+        return None
+    return one[0] <= other[1] and other[0] <= one[1]

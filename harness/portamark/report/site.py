@@ -15,6 +15,7 @@ from portamark.report import labels as spelling
 from portamark.report.ceilings import Ceiling, Ceilings
 from portamark.report.folder import publish
 from portamark.report.labels import Labels, file_stem
+from portamark.report.layouts import Comparison, compare_layouts
 from portamark.report.portability import portability_tables
 from portamark.report.results import REGION, Result, derive, granularity
 from portamark.report.selection import Case, Platform, grouped, select
@@ -30,6 +31,7 @@ class _Device:
     ceilings: list[Ceiling]  # those that its cases are held against
     failed_probes: list[CeilingRecord]
     setups: list[list[CaseRecord]]  # its records, grouped by their provenance
+    comparisons: list[Comparison]
 
     @property
     def page(self) -> str:
@@ -78,8 +80,10 @@ def write_report(store: Store, folder: Path) -> Path:
     for device in devices.values():
         sections = _sections(device, labels)
         files |= {each.file: each.svg for section in sections for each in section.drawings}
+        if layout_drawing := _layout_drawing(device, labels):
+            files[layout_drawing.file] = layout_drawing.svg
         files[device.page] = pages.get_template("device.html").render(
-            device=device, sections=sections, root="../"
+            device=device, sections=sections, layout_drawing=layout_drawing, root="../"
         )
     files["index.html"] = pages.get_template("index.html").render(
         selection=selection, results=results, root=""
@@ -108,6 +112,7 @@ def _device(
             if probe.status != "ok" and Platform.of(probe) == platform and probe.run in runs
         ],
         setups=list(setups.values()),
+        comparisons=compare_layouts(results),
     )
 
 
@@ -134,6 +139,16 @@ def _sections(device: _Device, labels: Labels) -> list[_Section]:
     return sections
 
 
+def _layout_drawing(device: _Device, labels: Labels) -> _Drawing | None:
+    if not any(comparison.best for comparison in device.comparisons):
+        return None
+    from portamark.report import figures
+    from portamark.report.frame import gains_frame
+
+    figure = figures.layout_figure(gains_frame(device.comparisons, labels))
+    return _Drawing("layouts", f"figures/{device.stem}-layouts.svg", figures.to_svg(figure))
+
+
 def _environment(**shared: object) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("portamark.report"),
@@ -147,6 +162,7 @@ def _environment(**shared: object) -> jinja2.Environment:
         counted=spelling.counted,
         number=spelling.number,
         percent=spelling.percent,
+        ratio=spelling.ratio,
         seconds=spelling.seconds,
         size=spelling.size,
         anchor=lambda record: file_stem(record.workload, repr(Case.of(record))),
