@@ -58,14 +58,14 @@ def babelstream(program: str, kernel: str, n: int, precision: str) -> float:
     return float(row["min_runtime"])
 
 
-def compare(entry: Entry, size: str, programs: list[str], rounds: int) -> None:
+def compare(entry: Entry, size: str, layout: str, programs: list[str], rounds: int) -> None:
     workload = entry.workload
     parameters, precision = workload.sizes[size], workload.precisions[0]
     padded, plain = (
         Problem(workload, parameters, precision, workload.inputs, pad) for pad in (True, False)
     )
     variant, stock = (
-        workload.function.variant(),
+        workload.function.variant(layout=layout),
         stock_numba(workload.function.compiled.host.function),
     )
     ours = in_process(variant, padded, "portamark")
@@ -98,12 +98,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=["*"])
     parser.add_argument("--size", default="large")
+    parser.add_argument("--layout", default="source", help="ours; conversion is timed too")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--babelstream", action="append", default=[], help="its OpenMP program")
     options = parser.parse_args()
     numba.config.THREADING_LAYER = "omp"  # the fastest, and the same bound threads as ours
     for entry in select(options.workloads):
-        compare(entry, options.size, options.babelstream, options.rounds)
+        compare(entry, options.size, options.layout, options.babelstream, options.rounds)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ Field = NDArray[np.float32]
 def himeno(
     a: Field, b: Field, c: Field, p: Field, bnd: Field, wrk1: Field, wrk2: Field, steps: int
 ) -> list[float]:
+    # pragma acc transform fields(a: 0) fields(b: 0) fields(c: 0)
     ni, nj, nk = p.shape
     residuals = []
     for _ in range(steps):

@@ -6,6 +6,7 @@ They take the kernel's scalars and then the extents of its arrays.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -130,7 +131,7 @@ class Footprint:
             if not isinstance(access.node, ir.Store)
             and not any(_supplies(earlier, access) for earlier in accesses[:position])
         ]
-        filled = next(filter(None, map(self._filled, accesses)), None)
+        filled = next(filter(None, map(self._filled, _grids(accesses))), None)
         return [self._hull(reads), self._hull([each for each in accesses if each.writes]), filled]
 
     def _everything(self, array: ir.Array) -> list[str | None]:
@@ -138,8 +139,9 @@ class Footprint:
         box = _tuple([_tuple([0, formula(array.extent(axis), self._names)]) for axis in axes])
         return [box, box if any(each.writes for each in self._flow.of(array)) else None, None]
 
-    def _filled(self, access: Access) -> str | None:
-        """The box of a store that always runs and steps through every element of it."""
+    def _filled(self, grid: list[Access]) -> str | None:
+        """The box of stores that always run, and step through every element of it."""
+        access = grid[0]
         node, place, uniform = access.node, access.place, self._flow.is_uniform
         if not isinstance(node, ir.Store) or place.guards:
             return None
@@ -152,25 +154,41 @@ class Footprint:
             return None
         conditions = []
         for index in node.index:
-            if not isinstance(index, ir.Check):
-                return None
-            varying, fixed = linear(index.args[0]).split(uniform)
+            varying, fixed = linear(index.args[0] if isinstance(index, ir.Check) else index).split(
+                uniform
+            )
             if len(varying.terms) > 1:
                 return None
             for atom, factor in varying.terms:
                 if atom not in unused or abs(factor) != 1:
                     return None
                 unused.remove(atom)
-            conditions.append(self._intervals.holds(index, place))
+            if isinstance(index, ir.Check):
+                conditions.append(self._intervals.holds(index, place))
             conditions += [self._is_exact(atom, access) for atom, _ in fixed.terms]
         for each in place.loops[len(self._ranges) :]:
             conditions += [self._is_exact(each.start, access), self._is_exact(each.stop, access)]
             conditions.append(self._script.apply("{} <= {}", *self._intervals.of(each.var, place)))
-        return f"({self._hull([access])} if {self._script.all(*conditions)} else None)"
+        return f"({self._hull(grid)} if {self._script.all(*conditions)} else None)"
 
     def _is_exact(self, value: ir.Expr, access: Access) -> Term:
         low, high = self._intervals.of(value, access.place)
         return low == high or self._script.apply("{} == {}", low, high)
+
+
+def _grids(accesses: list[Access]) -> list[list[Access]]:
+    """Stores that differ only in constant indexes and leave no gap, as to a field's components."""
+    alike: dict[object, list[Access]] = {}
+    for access in accesses:
+        if isinstance(access.node, ir.Store):
+            moving = tuple(None if isinstance(i, ir.Const) else i for i in access.node.index)
+            alike.setdefault((moving, access.place), []).append(access)
+    grids = []
+    for group in alike.values():
+        points = {tuple(i.value for i in a.node.index if isinstance(i, ir.Const)) for a in group}
+        volume = math.prod(max(axis) - min(axis) + 1 for axis in zip(*points, strict=True))
+        grids.append(group if volume == len(points) else group[:1])
+    return grids
 
 
 def _supplies(earlier: Access, access: Access) -> bool:

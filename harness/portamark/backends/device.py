@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from portamark import ir
+from portamark.backends.pool import Pool
 from portamark.transform.schedule import Grid, Traits
 
 # Starts a kernel with its pointers and scalars. It may return before the kernel has finished.
@@ -65,25 +65,13 @@ class DeviceWithMemory(Device):
 
     def __init__(self, target: Target, traits: Traits) -> None:
         super().__init__(target, traits)
-        self._spare: list[Buffer] = []
-        self._lock = threading.Lock()
+        self._pool = Pool(self._allocate, before_freeing=self.finish)
 
     def allocate(self, size: int) -> Buffer:
-        """A call with the last one's sizes gets its buffers back, and any other frees them."""
-        size = -(-size // 64) * 64  # an atomic update of a byte touches its whole word
-        with self._lock:
-            for buffer in self._spare:
-                if buffer.size == size:
-                    self._spare.remove(buffer)
-                    return buffer
-            if self._spare:
-                unused, self._spare = self._spare, []
-                self.finish()
-                unused.clear()
-        return self._allocate(size)
+        return self._pool.take(-(-size // 64) * 64)  # an atomic on a byte touches its whole word
 
     def release(self, buffer: Buffer) -> None:
-        self._spare.append(buffer)
+        self._pool.give(buffer.size, buffer)
 
     @abstractmethod
     def _allocate(self, size: int) -> Buffer: ...

@@ -60,4 +60,5 @@ def _check_one(case: Case, target: Target, known: list[Problem], nvrtc: bool) ->
         for _ in range(2 if emulated else 1):  # it takes its threads in the other order next time
             session = verify(problem, variant)
         for build in session.builds if emulated and nvrtc else ():
-            gpu.cached_cubin(build.text, NVRTC_ARCHITECTURE)
+            if build.device is variant.setting.device:  # conversions run on the host
+                gpu.cached_cubin(build.text, NVRTC_ARCHITECTURE)

@@ -13,8 +13,8 @@ from portamark.errors import UnavailableError, UsageError, require_known
 from portamark.measure.catalogue import Entry
 from portamark.measure.jobs import Case
 from portamark.measure.workload import PRECISIONS, Parameters
+from portamark.runtime.choices import LAYOUTS, parse_layout
 from portamark.runtime.granularities import DEFAULT_GRANULARITY, GRANULARITIES
-from portamark.runtime.offload import LAYOUTS
 
 CUSTOM = "custom"
 
@@ -42,12 +42,13 @@ class Selection:
     def __post_init__(self) -> None:
         for kind, names, known in (
             ("backend", self.backends, BACKENDS),
-            ("layout", self.layouts, LAYOUTS),
             ("granularity", self.offloads, GRANULARITIES),
             ("precision", self.precisions, PRECISIONS),
         ):
             for name in names:
                 require_known(kind, name, known)
+        for name in self.layouts:
+            parse_layout(name)
         if max(self.threads, default=0) > (cores := len(host.usable_cores())):
             raise UsageError(f"--threads {max(self.threads)} is more than the {cores} usable cores")
 
@@ -101,7 +102,7 @@ class Selection:
             axes = itertools.product(
                 problems.values(),
                 self.precisions or workload.precisions[: None if every_variant else 1],
-                self.layouts or LAYOUTS[:1],
+                self.layouts or self._own_layouts(entry, every_variant),
                 self.offloads or (list(GRANULARITIES) if every_variant else [DEFAULT_GRANULARITY]),
                 self.images or [1],
             )
@@ -110,6 +111,10 @@ class Selection:
                 for sized, precision, layout, offload, images in axes
             ]
         return cases
+
+    def _own_layouts(self, entry: Entry, every_variant: bool) -> list[str]:
+        more = LAYOUTS[1:] if every_variant and entry.has_fields else ()
+        return list(dict.fromkeys([*entry.workload.layouts, *more]))
 
     def _sized(self, entry: Entry, size: str) -> tuple[str, Parameters]:
         parameters = dict(entry.workload.sizes[size])

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from portamark import ir
+from portamark.analysis.footprint import Ranges
 from portamark.backends.cuda.device import WARP
-from portamark.backends.targets import BACKENDS, discover, open_device
+from portamark.backends.device import Target
+from portamark.backends.targets import BACKENDS, discover, find_target, open_device
 from portamark.campaign.selection import Selection
 from portamark.codegen.c_text import c_text
 from portamark.codegen.dialects import CUDA, OPENCL
 from portamark.errors import UnavailableError
 from portamark.measure.jobs import Case
 from portamark.measure.problem import Problem
-from portamark.measure.reference import Counts
-from portamark.transform.schedule import Traits
+from portamark.runtime.arranging import ArrangingSession
+from portamark.runtime.direct import DirectSession
+from portamark.runtime.kernels import Analysed
+from portamark.runtime.sites import Binding
+from portamark.transform.schedule import Schedule, Traits
+from portamark.transform.sequential import Sequential
 
 # Text needs no device, so these stand in where there is none.
 _ANY_GPU = {
@@ -34,40 +42,72 @@ class Listing:
     text: str
 
 
-def count(case: Case) -> Counts:
+class _Preview(DirectSession):
+    """Runs each loop plainly, and notes the kernel that a device would have been given."""
+
+    def __init__(self) -> None:
+        super().__init__(open_device(find_target("cpu")), Sequential)
+        self.kernels: dict[Analysed, tuple[bool, ...]] = {}
+
+    def submit(
+        self,
+        binding: Binding,
+        values: Sequence[Any],
+        scalars: tuple[Any, ...],
+        ranges: Ranges,
+        evidence: tuple[bool, ...],
+    ) -> Sequence[Any]:
+        self.kernels.setdefault(binding.kernel, evidence)
+        return super().submit(binding, values, scalars, ranges, evidence)
+
+
+def problem_of(case: Case) -> Problem:
     workload = case.entry.workload
-    return Problem(
-        workload, case.parameters, case.precision, workload.inputs, padded=False
-    ).reference.counts
+    return Problem(workload, case.parameters, case.precision, workload.inputs, padded=False)
 
 
-def listings(counts: Counts, selection: Selection) -> Iterator[Listing]:
-    for name, traits, print_text in list(_printers(selection)):
-        for work in counts.loops.values():
-            schedule = work.kernel.schedule(traits, None, work.evidence)
-            program, depth = schedule.program, len(schedule.kernel.loops)
-            checked = dict.fromkeys(f"`{t.where.snippet}`" for t in schedule.tests if t.where)
-            notes = [
-                *[f"{depth} nested loops share the work"] * (depth > 1),
-                *schedule.notes,
-                f"checked in the kernel: {', '.join(checked)}"
-                if checked
-                else "every index is proved in range",
-            ]
+def listings(problem: Problem, layout: str, selection: Selection) -> Iterator[Listing]:
+    for target, traits, print_text in list(_printers(selection)):
+        preview = _Preview()
+        session = ArrangingSession(preview, target, layout)
+        problem.restore(poison=False)
+        with contextlib.closing(session):
+            session.call(problem.workload.function.compiled, *problem.arguments())
+        for kernel, evidence in preview.kernels.items():
+            schedule = kernel.schedule(traits, None, evidence)
+            language = "python" if target.backend == "cpu" else "c"
             yield Listing(
-                name, program.name, "python" if name == "cpu" else "c", notes, print_text(program)
+                target.name,
+                kernel.kernel.name,
+                language,
+                _notes(schedule),
+                print_text(schedule.program),
             )
+        for build in session.builds:
+            if all(build.schedule.flow is not kernel.flow for kernel in preview.kernels):
+                name = f"{build.program.name} for {target.name},"
+                yield Listing("cpu", name, "python", build.schedule.notes, build.text)
 
 
-def _printers(selection: Selection) -> Iterator[tuple[str, Traits, Callable[[ir.Program], str]]]:
+def _notes(schedule: Schedule) -> list[str]:
+    depth = len(schedule.kernel.loops)
+    checked = ", ".join(dict.fromkeys(f"`{t.where.snippet}`" for t in schedule.tests if t.where))
+    return [
+        *[f"{depth} nested loops share the work"] * (depth > 1),
+        *schedule.notes,
+        f"checked in the kernel: {checked}" if checked else "every index is proved in range",
+    ]
+
+
+def _printers(selection: Selection) -> Iterator[tuple[Target, Traits, Callable[[ir.Program], str]]]:
     if selection.devices:
         for device in map(open_device, selection.targets(emulate=True).found):
-            yield device.target.name, device.traits, device.text
+            yield device.target, device.traits, device.text
         return
     for backend in selection.backends or BACKENDS:
         try:
             device = open_device(discover(backend)[0])
         except UnavailableError:
-            yield f"{backend} (for any GPU)", *_ANY_GPU[backend]
+            yield Target(f"{backend}:any-gpu", "", is_gpu=True), *_ANY_GPU[backend]
         else:
-            yield device.target.name, device.traits, device.text
+            yield device.target, device.traits, device.text

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rich.syntax import Syntax
 
 from portamark.campaign.selection import Selection
-from portamark.campaign.show import count, listings
+from portamark.campaign.show import listings, problem_of
 from portamark.cli import terminal
 from portamark.errors import PortamarkError, describe
 from portamark.measure import catalogue
@@ -22,11 +22,11 @@ def show_command(pattern: str, selection: Selection) -> None:
             out.print(f"unsupported: {reason}\n")
             continue
         try:
-            counts = count(case)
+            problem = problem_of(case)
         except (Exception, SystemExit) as error:  # the workload's own code ran
             raise PortamarkError(describe(error)) from None
-        _print_counts(case, counts)
-        for listing in listings(counts, selection):
+        _print_counts(case, problem.reference.counts)
+        for listing in listings(problem, case.layout, selection):
             out.print(f"\n{listing.kernel} on {listing.target}", style="bold")
             out.print("".join(f"  - {note}\n" for note in listing.notes))
             if out.is_terminal:
@@ -47,7 +47,7 @@ def _print_counts(case: Case, counts: Counts) -> None:
     ]
     out = terminal.console()
     out.print(
-        f"Size {case.size} ({spell_parameters(case.parameters)}), {case.precision}: "
+        f"Size {case.size} ({spell_parameters(case.parameters)}), {case.precision}, layout {case.layout}: "
         f"{counts.bytes:,} bytes and {counts.flops:,} flops a call\n"
     )
     out.print(terminal.table(["loop", *headers], rows, headers))

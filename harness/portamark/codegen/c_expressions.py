@@ -75,6 +75,23 @@ class CExpressions(Printer):
         words = {"T": self.type_name(kind), "W": self.word(kind), "F": suffix}
         return self.define(name, kind, words["T"], *(part.substitute(words) for part in found))
 
+    def lane_by_lane(self, name: str, kind: ir.Type) -> str:
+        """A vector access that OpenCL has no function for."""
+        result, parameters, step, frame = c_helpers.LANE_BY_LANE[name]
+        words = {
+            "T": self.type_name(kind),
+            "E": self.type_name(kind.with_lanes(1)),
+            "N": kind.lanes,
+        }
+        steps = "\n".join(step.format(k=lane) for lane in range(kind.lanes))
+        return self.define(
+            name,
+            kind,
+            result.format(**words),
+            parameters.format(**words),
+            frame.format(steps, **words),
+        )
+
     def pointer(self, array: ir.Array, offset: ir.Expr) -> str:
         return f"{self.name(array)} + {self.operand(offset)}"
 
@@ -86,6 +103,12 @@ class CExpressions(Printer):
                 return self.name(node)
             case ir.Load(array, (offset,), 1):
                 return f"{self.name(array)}[{self.expression(offset)}]"
+            case ir.Load(array, (offset,)) if offset.type.lanes > 1:
+                return self.call(self.lane_by_lane("pick", node.type), self.name(array), offset)
+            case ir.Load(array, (offset,), _, _, step) if step:
+                return self.call(
+                    self.lane_by_lane("gather", node.type), self.pointer(array, offset), step
+                )
             case ir.Load(array, (offset,), lanes):
                 return self.call(f"vload{lanes}", "0", self.pointer(array, offset))
             case ir.Address(array, (offset,)):

@@ -108,6 +108,34 @@ if (streaming && (size_t)place % sizeof($T) == 0) {
 #endif
 vstore$LANES(value, 0, place);""")
 
+# Each is its result, its parameters, what it does for lane k, and the body around those steps.
+LANE_BY_LANE = {
+    "gather": (
+        "{T}",
+        "__global const {E} *place, long step",
+        "value.s{k:x} = place[{k} * step];",
+        "{T} value;\n{}\nreturn value;",
+    ),
+    "pick": (
+        "{T}",
+        "__global const {E} *memory, long{N} at",
+        "value.s{k:x} = memory[at.s{k:x}];",
+        "{T} value;\n{}\nreturn value;",
+    ),
+    "scatter": (
+        "void",
+        "__global {E} *place, {T} value, long step",
+        "place[{k} * step] = value.s{k:x};",
+        "{}",
+    ),
+    "store_masked": (
+        "void",
+        "__global {E} *place, {T} value, int{N} mask",
+        "if (mask.s{k:x}) place[{k}] = value.s{k:x};",
+        "{}",
+    ),
+}
+
 PREFETCH = """\
 #ifdef __clang__
 __builtin_prefetch((const void *)address);

@@ -78,6 +78,8 @@ class _CPrinter(CExpressions):
 
     def _statement(self, node: ir.Stmt, declared: set[tuple[str, int]]) -> list[str]:
         match node:
+            case ir.Effect(ir.Call("keep_scalar")):
+                return []
             case ir.If(condition, then, otherwise):
                 lines = [
                     f"if ({self.expression(condition)}) {{",
@@ -115,6 +117,9 @@ class _CPrinter(CExpressions):
                 return self._simple(ir.Assign(target, wrapping(combine(op, target, value))))
             case ir.Store(array, (offset,), value) if value.type.lanes == 1:
                 return f"{self.name(array)}[{self.expression(offset)}] = {self.expression(value)}"
+            case ir.Store(array, (offset,), value, mask, _, step) if extra := step or mask:
+                helper = self.lane_by_lane("scatter" if step else "store_masked", value.type)
+                return self.call(helper, self.pointer(array, offset), value, extra)
             case ir.Store(array, (offset,), value, _, None):
                 return self.call(
                     f"vstore{value.type.lanes}", value, "0", self.pointer(array, offset)

@@ -26,7 +26,19 @@ VOCABULARY = frozenset(
         *LIBRARY_MATH,
         *("abs", "min", "max", "integer_power", "quotient", "add_in_any_order", "inf", "nan"),
         *("load", "load_masked", "store", "store_masked", "stream", "fence", "address", "local"),
-        *("splat", "ramp", "convert", "select", "any", "prefetch"),
+        *("splat", "ramp", "convert", "select", "any", "prefetch", "keep_scalar"),
+        *(
+            "column",
+            "store_rows",
+            "pick",
+            "pick_masked",
+            "gather",
+            "gather_masked",
+            "scatter",
+            "scatter_masked",
+            "load_unaligned",
+            "store_unaligned",
+        ),
         *(f"atomic_{op}" for op in OPERATOR_NAMES.values()),
         *(f"checked_{rule}" for rule in get_args(ir.Rule)),
     }
@@ -101,6 +113,22 @@ class _NumbaPrinter(Printer):
                 return (
                     f"{self.name(target)} = {self.expression(wrapping(combine(op, target, value)))}"
                 )
+            case ir.Store(array, (offset,), value) if array.placement:
+                return self.call("store_unaligned", self.name(array), offset, value)
+            case ir.Store(array, (offset,), ir.Call("columns", columns), _, _, step) if step:
+                return self.call(
+                    "store_rows", self.name(array), offset, step, self.call("", *columns)
+                )
+            case ir.Store(array, (offset,), value, mask, _, step) if step:
+                masked = filter(None, (mask,))
+                return self.call(
+                    f"scatter{'_masked' * bool(mask)}",
+                    self.name(array),
+                    offset,
+                    step,
+                    value,
+                    *masked,
+                )
             case ir.Store(array, (offset,), value) if value.type.lanes == 1:
                 return f"{self.name(array)}[{self.expression(offset)}] = {self.expression(value)}"
             case ir.Store(array, (offset,), value, mask, streaming):
@@ -125,6 +153,30 @@ class _NumbaPrinter(Printer):
                 )
             case ir.Var():
                 return self.name(node)
+            case ir.Load(array, (offset,)) if array.placement:
+                return self.call("load_unaligned", self.name(array), offset)
+            case ir.Load(array, (offset,), _, mask) if offset.type.lanes > 1:
+                return self.call(
+                    f"pick{'_masked' * bool(mask)}",
+                    self.name(array),
+                    offset,
+                    *filter(None, (mask,)),
+                )
+            case ir.Load(array, (offset,), _, _, step, (position, width)) if step:
+                return self.call(
+                    "column",
+                    self.name(array),
+                    offset,
+                    step,
+                    str(position),
+                    str(width),
+                    type_name(node.type),
+                )
+            case ir.Load(array, (offset,), _, mask, step) if step:
+                function = f"gather{'_masked' * bool(mask)}"
+                return self.call(
+                    function, self.name(array), offset, step, mask or type_name(node.type)
+                )
             case ir.Load(array, (offset,), 1):
                 return f"{self.name(array)}[{self.expression(offset)}]"
             case ir.Load(array, (offset,), _, None):

@@ -5,6 +5,9 @@ Besides the mathematical ones below, with C's names and float arguments:
     abs, min, max             as Python's, on any number
     integer_power(a, b)       wraps; b is not negative
     checked_<rule>(..., code) a `Check` that is tested; it sets `FAULT` and gives a safe value
+    blocked(r, lanes, block)  r // lanes * block + r % lanes: a record's place in AoSoA
+    keep_scalar()             stops the backend's compiler from vectorising the loop around it
+    columns(a, b, ...)        a `Store`'s value: each lane's elements, side by side
     ramp(start)               start, start + 1, ... across the lanes
     any(mask)                 whether a lane is true
     thread(axis), threads(axis), group(axis), groups(axis)    a thread's place in the launch

@@ -16,18 +16,60 @@ COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
 
 
 @dataclass(frozen=True)
+class Digit:
+    """One axis of an array in memory: `(start + sum(weights * index)) // divisor % radix`."""
+
+    weights: tuple[int, ...]  # those left out at the end are 0
+    stride: int | None = None  # None: it is a parameter of the launch
+    start: int = 0
+    divisor: int = 1
+    radix: int | None = None
+
+    @staticmethod
+    def of_axis(axis: int, stride: int | None = None) -> Digit:
+        return Digit((0,) * axis + (1,), stride)
+
+    def span(self, box: tuple[tuple[int, int], ...]) -> tuple[int, int]:
+        """The start and the stop of its values over a box of indexes."""
+        ends = [
+            (w * start, w * (stop - 1)) for w, (start, stop) in zip(self.weights, box, strict=False)
+        ]
+        low, high = ((self.start + sum(end[k] for end in ends)) // self.divisor for k in (0, 1))
+        if self.radix is None:
+            return low, high + 1
+        wraps = low // self.radix != high // self.radix
+        return (0, self.radix) if wraps else (low % self.radix, high % self.radix + 1)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """An element is at `origin + offset + sum(digit * stride)` in `memory`, counted in elements."""
+
+    memory: str
+    digits: tuple[Digit, ...]
+    offset: int = 0
+    bytewise: bool = False  # counted in bytes, because the elements are not aligned
+
+
+@dataclass(frozen=True)
 class Array:
     """An argument, or a small array of fixed `shape` that lives in the kernel."""
 
     name: str
     type: Type
     rank: int
-    unit_axis: int | None = None  # the axis along which elements are adjacent
+    unit_axis: int | None = None  # the axis along which elements, or their records, are adjacent
     shape: tuple[int, ...] | None = None
     shared: bool = False  # one copy for a group of GPU threads
 
+    inner: tuple[int, ...] = ()  # the extents of its last axes, where a record's dtype fixes them
+    placement: Placement | None = None  # None: each axis has a stride, as in NumPy
+
     def extent(self, axis: int) -> Expr:
-        return Const(self.shape[axis], INT) if self.shape else Var(f"{self.name}.n{axis}", INT)
+        fixed = self.shape or self.inner
+        if axis >= self.rank - len(fixed):
+            return Const(fixed[axis - self.rank], INT)
+        return Var(f"{self.name}.n{axis}", INT)
 
 
 @dataclass(frozen=True)
@@ -49,12 +91,14 @@ class Var(Node):
 
 @dataclass(frozen=True)
 class Load(Node):
-    """An element, or with several lanes the adjacent elements that start there."""
+    """An element. With several lanes, those from there, `step` apart if given, or one for each offset."""
 
     array: Array
     index: tuple[Expr, ...]
     lanes: int = 1
     mask: Expr | None = None
+    step: Expr | None = None
+    column: tuple[int, int] | None = None  # each lane has a row: which element of it, and its width
 
     @property
     def type(self) -> Type:
@@ -189,6 +233,7 @@ class Store(Node):
     value: Expr
     mask: Expr | None = None
     streaming: Expr | None = None  # where true, an aligned store may bypass the caches
+    step: Expr | None = None  # between its lanes, if they are not adjacent
 
 
 @dataclass(frozen=True)

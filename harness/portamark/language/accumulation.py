@@ -10,6 +10,7 @@ from portamark.errors import SourceError
 from portamark.ir.types import INT
 from portamark.language.captures import Captured
 from portamark.language.expressions import Expressions
+from portamark.language.records import View, loaded
 from portamark.language.source import names
 from portamark.language.statements import Statements, narrow_accumulator
 from portamark.language.updates import Term, Update, match_update
@@ -97,11 +98,14 @@ class Accumulation(Statements):
         if update is None or update.op in ("and", "or"):
             mend = "write `a[k] += x`, or likewise with - * & | ^ min max"
             raise ops.error("this is not an update that can be atomic", mend)
-        if not isinstance(update.target, ast.Subscript):
+        if not isinstance(update.target, ast.Subscript | ast.Attribute):
             name = ast.unparse(update.target)
             mend = f"use `reduction({update.op}:{name})` on the loop instead"
             raise ops.error(f"`atomic` updates an array element, and `{name}` is a scalar", mend)
         view = self.element(update.target)
+        if not isinstance(view, View) or view.shape:
+            self.expressions.as_scalar(loaded(view), update.target)  # says what is wrong with it
+        assert isinstance(view, View)
         kind = view.array.type
         if view.array.shape:
             super().statement(node)

@@ -38,6 +38,7 @@ class Builder:
 
     def __init__(self, assumed: dict[str, Type]) -> None:
         self.block: list[ir.Stmt] = []
+        self._around: list[list[ir.Stmt]] = []
         self._assumed = assumed
         self._values: dict[str, list[ir.Expr]] = defaultdict(list)
         self._serials = itertools.count(1)
@@ -52,11 +53,15 @@ class Builder:
 
     @contextmanager
     def nested(self) -> Iterator[list[ir.Stmt]]:
-        outer, self.block = self.block, []
+        self._around.append(self.block)
+        self.block = []
         try:
             yield self.block
         finally:
-            self.block = outer
+            self.block = self._around.pop()
+
+    def is_open(self, block: list[ir.Stmt]) -> bool:
+        return any(block is each for each in (*self._around, self.block))
 
     def temporary(self, kind: Type, hint: str = "t") -> ir.Var:
         return ir.Var(f"{hint}#t{next(self._serials)}", kind)
@@ -85,6 +90,10 @@ class Builder:
 
     def variable(self, name: str) -> ir.Var:
         return ir.Var(name, self._assumed.get(name) or common_type(self._values[name]))
+
+    def is_complex(self, name: str) -> bool:
+        """A variable that ever holds a complex number has a twin for the imaginary part."""
+        return f"{name}.imag" in self._assumed or f"{name}.imag" in self._values
 
     def inferred_types(self) -> dict[str, Type]:
         return {name: common_type(values) for name, values in self._values.items()}

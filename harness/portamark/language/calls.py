@@ -11,11 +11,15 @@ import numpy as np
 
 from portamark import ir
 from portamark.ir import build
-from portamark.ir.types import ELEMENT_TYPES, FLOAT64, Type, type_of_class
+from portamark.ir.fields import DType, is_number, members
+from portamark.ir.types import FLOAT64, Type, type_of_class
+from portamark.language import complexes, copies
 from portamark.language.builder import common_type
 from portamark.language.captures import Captured
+from portamark.language.complexes import Complex
 from portamark.language.library import FUNCTIONS, Function
-from portamark.language.scope import MAX_LOCAL_ELEMENTS, Value, View
+from portamark.language.records import Records, View
+from portamark.language.scope import MAX_LOCAL_ELEMENTS, Value
 
 if TYPE_CHECKING:
     from portamark.language.expressions import Expressions
@@ -38,13 +42,20 @@ def call_known(expressions: Expressions, node: ast.Call, function: object) -> Va
         return _local_array(expressions, node, function)
     if function is len:
         return _length(expressions, node)
+    if function in complexes.OF_ANY:
+        _require_arguments(expressions, node, 1, 2 if isinstance(function, type) else 1)
+        numbers = map(expressions.as_number, expressions.values(node.args), node.args)
+        return complexes.OF_ANY[function](expressions.at(node), *numbers)
     known = FUNCTIONS.get(function)
     if kind := type_of_class(function):
         known = Function(lambda ops, value: ops.convert(value, kind))
     if known is None:
         return None
     _require_arguments(expressions, node, known.least, known.most)
-    return known.build(expressions.at(node), *expressions.scalars(node.args))
+    values = expressions.values(node.args)
+    if isinstance(values[0], Complex) and function in complexes.OF_COMPLEX:
+        return complexes.OF_COMPLEX[function](expressions.at(node), values[0])
+    return known.build(expressions.at(node), *map(expressions.as_scalar, values, node.args))
 
 
 def _require_arguments(
@@ -65,7 +76,7 @@ def _require_arguments(
 def _length(expressions: Expressions, node: ast.Call) -> Value:
     _require_arguments(expressions, node, 1, 1)
     value = expressions.value(node.args[0])
-    if isinstance(value, View):
+    if isinstance(value, View | Records) and value.shape:
         return value.shape[0]
     items = expressions.sequence(value, node.args[0])
     if items is None:
@@ -87,40 +98,36 @@ def bind(expressions: Expressions, node: ast.Call, signature: inspect.Signature)
         raise expressions.at(node).error(problem, f"it takes {signature}") from None
 
 
-def _local_array(expressions: Expressions, node: ast.Call, maker: object) -> View:
+def _local_array(expressions: Expressions, node: ast.Call, maker: object) -> View | Records:
     given = bind(expressions, node, _MAKERS[maker])
-    kind = _element_type(expressions, *given["dtype"]) if "dtype" in given else None
+    dtype = _element_type(expressions, *given["dtype"]) if "dtype" in given else None
     if maker is np.array:
         items = expressions.sequence(*given["object"])
-        if items is None:
-            raise expressions.unsupported(node, "a copy of an array", "copy the elements in a loop")
-        return table(expressions, items, node, lambda held: kind or Type(held.name))
-    fill = _FILLS.get(maker)
+        if items is None or (dtype and not is_number(dtype)):
+            raise expressions.unsupported(node, "this `np.array`", "fill `np.empty` in a loop")
+        return table(expressions, items, node, lambda held: Type((dtype or held).name))
+    fill: Value | None = _FILLS.get(maker)
     if maker is np.full:
-        fill = expressions.builder.reusable(expressions.as_scalar(*given["fill_value"]))
-        kind = kind or Type(fill.type.name)
-    shape = _fixed_shape(expressions, *given["shape"])
-    view = expressions.context.local_array(
-        "local", kind or FLOAT64, shape, expressions.at(node).where
-    )
-    if fill is not None:
-        index = tuple(expressions.builder.temporary(build.ZERO.type, "k") for _ in shape)
-        store = ir.Store(view.array, index, expressions.at(node).convert(fill, view.array.type))
-        ranges = (
-            ir.Range(k, build.ZERO, n, build.ONE) for k, n in zip(index, view.shape, strict=True)
+        fill = number = expressions.as_number(expressions.frozen(given["fill_value"][0]), node)
+        part = complexes.real(expressions.at(node), number).type.dtype
+        dtype = dtype or (
+            np.result_type(part, np.complex64) if isinstance(number, Complex) else part
         )
-        expressions.builder.emit(*build.nest(tuple(ranges), (store,)))
-    return view
+    shape = _fixed_shape(expressions, *given["shape"])
+    made = copies.local_like(expressions, dtype or FLOAT64.dtype, shape, node)
+    if fill is not None:
+        copies.store(expressions, made, fill, node)
+    return made
 
 
-def _element_type(expressions: Expressions, value: Value, node: ast.expr) -> Type:
+def _element_type(expressions: Expressions, value: Value, node: ast.expr) -> DType:
     try:
-        name = np.dtype(value.value).name if isinstance(value, Captured) else ""
+        dtype = np.dtype(value.value) if isinstance(value, Captured) else None
     except (TypeError, ValueError):
-        name = ""
-    if name not in ELEMENT_TYPES:
+        dtype = None
+    if dtype is None or dtype.hasobject or not (is_number(dtype) or members(dtype)):
         raise expressions.at(node).error("kernels lack this type", "use one such as `np.float64`")
-    return Type(name)
+    return dtype
 
 
 def _fixed_shape(expressions: Expressions, value: Value, node: ast.expr) -> tuple[int, ...]:
@@ -153,7 +160,7 @@ def table(
             raise expressions.at(node).error("the rows differ in length", "make them equal")
         shape.append(len(rows[0] or ()))
         items = tuple(each for row in rows for each in row or ())
-    if any(isinstance(item, View) for item in items):
+    if any(isinstance(item, View | Records) for item in items):
         problem = "an array cannot be chosen by a variable inside a kernel"
         raise expressions.at(node).error(problem, "choose it before the loop, or stack the arrays")
     numbers = [expressions.as_scalar(item, node) for item in items]

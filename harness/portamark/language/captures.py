@@ -38,6 +38,11 @@ def default_of(function: FunctionType, position: int | str) -> object:
     return defaults[position]
 
 
+def extent_of(array: np.ndarray[Any, Any], axis: int) -> int:
+    extent: int = array.shape[axis]
+    return extent
+
+
 @dataclass(frozen=True)
 class Captured:
     """A host value. One with no slot is the same at every launch."""

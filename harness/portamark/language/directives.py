@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from portamark.errors import Location, SourceError, suggest
 from portamark.ir.functions import REDUCTION_OPERATORS
 
+STANDALONE = ("update", "transform")
 DATA_CLAUSES = ("copy", "copyin", "copyout", "create", "present")
 _LOOP_CLAUSES = (
     *("collapse", "reduction", "private", "seq", "independent"),
@@ -21,10 +22,13 @@ _CLAUSES = {
     "update": ("host", "self", "device"),
     "atomic": ("update", "read", "write"),
     "routine": ("seq",),
+    "transform": (
+        *("aos", "soa", "aosoa", "split", "fields", "expand", "transpose", "redim", "device_type"),
+    ),
 }
 _BARE = {"seq", "independent", "update", "read", "write"}
 _HINTS = {"gang", "worker", "vector"}
-_NOT_IMPLEMENTED = {"tile", "if", "async", "wait", "device_type", "capture", "cache", "transform"}
+_NOT_IMPLEMENTED = {"tile", "if", "async", "wait", "device_type", "capture", "cache"}
 _C_OPERATORS = {"&&": "and", "||": "or"}
 
 # `# pragma: no cover` and its kind belong to other tools. A near miss of ours must not pass
@@ -32,7 +36,7 @@ _C_OPERATORS = {"&&": "and", "||": "or"}
 _DIRECTIVE = re.compile(r"#+\s*pragma\s+acc\b")
 _NEAR_MISS = re.compile(
     r"#+\s*(?:pragma(?:\s+\w|\s*:?\s*acc)|\$acc\b"
-    r"|(?:p[a-z]{3,6}\s*:?\s+)?acc\s+(?:parallel|kernels|loop|data|update|atomic|routine)\b)",
+    r"|(?:p[a-z]{3,6}\s*:?\s+)?acc\s+(?:parallel|kernels|loop|data|update|atomic|routine|transform)\b)",
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[\s,]*(\w+)\s*")
@@ -181,10 +185,12 @@ def _refuse_unimplemented(word: Clause) -> None:
 
 
 def _check_clause(directive: str, clause: Clause) -> None:
-    _refuse_unimplemented(clause)
     if clause.name not in _CLAUSES[directive]:
+        _refuse_unimplemented(clause)
         problem = f"`{directive}` has no clause `{clause.name}`"
         raise SourceError(clause.where, problem, suggest(clause.name, _CLAUSES[directive]))
+    if directive == "transform":
+        return  # `parse_transform` reads these
     if clause.name in _BARE:
         if clause.argument is not None:
             raise SourceError(clause.where, f"`{clause.name}` takes no argument", "remove it")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from sys import float_info
 from types import FunctionType
 
@@ -14,10 +14,12 @@ from portamark.errors import SourceError
 from portamark.ir import build
 from portamark.ir.types import INT, PYTHON_BOOL
 from portamark.ir.walk import contains
-from portamark.language import calls
+from portamark.language import calls, complexes, copies, indexing
 from portamark.language.captures import Captured
+from portamark.language.complexes import Complex, Number
 from portamark.language.operators import Operators
-from portamark.language.scope import Context, Scope, Value, View
+from portamark.language.records import Records, View, loaded
+from portamark.language.scope import Context, Scope, Value
 
 SYMBOLS: dict[type[ast.AST], str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"},
@@ -46,9 +48,28 @@ class Expressions:
         value = self._translate(node)
         if isinstance(value, ir.Const) and value.type == INT and abs(value.value) > float_info.max:
             raise self.at(node).error("this integer is too large for any type", "use `math.inf`")
-        if isinstance(value, ir.Node) and value.where is None:
-            return replace(value, where=self.scope.source.locate(node))
-        return value
+        return self.located(value, node)
+
+    def located(self, value: Value, node: ast.expr) -> Value:
+        if isinstance(value, Complex):
+            return Complex(self._located(value.real, node), self._located(value.imag, node))
+        return self._located(value, node) if isinstance(value, ir.Node) else value
+
+    def _located(self, value: ir.Expr, node: ast.expr) -> ir.Expr:
+        return value if value.where else replace(value, where=self.scope.source.locate(node))
+
+    def number(self, node: ast.expr) -> Number:
+        return self.as_number(self.value(node), node)
+
+    def as_number(self, value: Value, node: ast.expr) -> Number:
+        return value if isinstance(value, Complex) else self.as_scalar(value, node)
+
+    def variable(self, name: str) -> Number:
+        held = self.builder.variable(name)
+        if not self.builder.is_complex(name):
+            return held
+        imaginary = self.builder.variable(f"{name}.imag")
+        return complexes.as_complex(Complex(held, imaginary), imaginary.type)
 
     def scalar(self, node: ast.expr) -> ir.Expr:
         return self.as_scalar(self.value(node), node)
@@ -57,7 +78,16 @@ class Expressions:
         if isinstance(value, ir.Node):
             return value
         text = ast.unparse(node)
-        if isinstance(value, View):
+        if isinstance(value, Complex):
+            mend = "use its `.real`, `.imag` or `abs`; reduce the two parts separately"
+            raise self.at(node).error(f"`{text}` is complex, and a real number is needed", mend)
+        if isinstance(value, Records) and not value.shape:
+            if not value.dtype.names:
+                problem = f"`{text}` has type {value.dtype}, which a kernel can only copy"
+                raise self.at(node).error(problem, "keep it as a number")
+            mend = f"pick a field: {', '.join(value.dtype.names)}"
+            raise self.at(node).error(f"`{text}` is a record, not a number", mend)
+        if isinstance(value, View | Records):
             raise self.at(node).error(
                 f"`{text}` is an array, and a kernel computes on single elements",
                 "index every axis, in an inner loop if need be",
@@ -83,7 +113,9 @@ class Expressions:
         """`value` with every number in it as it is now."""
         if isinstance(value, tuple):
             return tuple(self.frozen(part, hint) for part in value)
-        if isinstance(value, View):
+        if isinstance(value, Complex):
+            return Complex(*(self.builder.snapshot(p, hint) for p in (value.real, value.imag)))
+        if isinstance(value, View | Records):
             return replace(value, index=tuple(self.builder.snapshot(i, hint) for i in value.index))
         return self.builder.snapshot(value, hint) if isinstance(value, ir.Node) else value
 
@@ -113,23 +145,21 @@ class Expressions:
                 return self._name(node)
             case ast.Tuple(items) | ast.List(items):
                 return tuple(self.values(items))
-            case ast.Attribute():
-                return self._attribute(node)
-            case ast.Subscript():
-                return self._subscript(node)
+            case ast.Attribute() | ast.Subscript():
+                found = indexing.picked(self, node)
+                return loaded(found) if isinstance(found, View | Records) else found
             case ast.BinOp():
                 return self._arithmetic(node)
             case ast.UnaryOp(ast.Not(), operand):
                 return build.cast(build.negated(self.condition(operand)), PYTHON_BOOL)
             case ast.UnaryOp(op, operand):
-                return self.at(node).unary(SYMBOLS[type(op)], self.scalar(operand))
+                return complexes.unary(self.at(node), SYMBOLS[type(op)], self.number(operand))
             case ast.Compare(left):
                 return self._comparison(node, left, 0)
             case ast.BoolOp(logic, operands):
                 return self._logical(logic, [partial(self.scalar, v) for v in operands], node)
             case ast.IfExp(test, then, otherwise):
-                sides = partial(self.scalar, then), partial(self.scalar, otherwise)
-                return self._choice(self.condition(test), *sides, node)
+                return self._choice(self.condition(test), then, otherwise, node)
             case ast.Call():
                 return self._call(node)
             case ast.Slice():
@@ -146,105 +176,44 @@ class Expressions:
             raise scope.unassigned(node) or self.at(node).error(
                 f"`{name}` may be read before it is assigned", "give it a value on every path"
             )
+        if name in scope.bound_in and not self.builder.is_open(scope.bound_in[name]):
+            raise scope.chosen_at_run_time(node)
         if name in scope.bindings:
             return scope.bindings[name]
-        return self.builder.variable(scope.variable_name(name))
+        return self.variable(scope.variable_name(name))
 
-    def _attribute(self, node: ast.Attribute) -> Value:
-        owner, name = self.value(node.value), node.attr
-        if isinstance(owner, Captured):
-            return self.context.attribute(owner, name, self.at(node).where)
-        if isinstance(owner, View):
-            described: dict[str, Value] = {
-                "shape": owner.shape,
-                "size": reduce(build.multiply, owner.shape),
-                "ndim": build.integer(len(owner.shape)),
-                "dtype": Captured(owner.array.type.dtype, ast.unparse(node)),
-            }
-            if name in described:
-                return described[name]
-        mend = "a kernel knows an array's `shape`, `size`, `ndim` and `dtype`"
-        raise self.unsupported(node, f"`.{name}`", mend)
-
-    def _subscript(self, node: ast.Subscript) -> Value:
-        found = self.element(node)
-        if isinstance(found, View) and not found.shape:
-            return ir.Load(found.array, found.index)
-        return found
-
-    def element(self, node: ast.Subscript) -> Value:
-        """What `node` picks out; for an array, a view with no load yet."""
-        owner, key = self.values([node.value, node.slice])
-        if isinstance(owner, View):
-            return self._indexed(owner, self.sequence(key, node.slice) or (key,), node)
-        literal = key.value if isinstance(key, ir.Const | Captured) else None
-        if (
-            isinstance(owner, Captured)
-            and isinstance(literal, int | str)
-            and (type(owner.value) is dict or isinstance(owner.value, tuple | list))
-        ):
-            return self.context.item(owner, literal, self.at(node).where)
-        items = self.sequence(owner, node.value)
-        if items is None:
-            raise self.at(node).error(f"`{ast.unparse(node.value)}` is not an array", "pass one")
-        if isinstance(literal, int) and -len(items) <= literal < len(items):
-            return items[literal]
-        table = replace(calls.table(self, items, node.value), writable=False)
-        return self._indexed(table, (key,), node)
-
-    def _indexed(self, view: View, keys: tuple[Value, ...], node: ast.Subscript) -> View:
-        name, rank = ast.unparse(node.value), len(view.shape)
-        if len(keys) > rank:
-            problem = f"`{name}` has {rank} {'axis' if rank == 1 else 'axes'}, not {len(keys)}"
-            raise self.at(node).error(problem, "give one index for each axis")
-        spelt = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice] * len(keys)
-        index = []
-        for axis, (key, extent, part) in enumerate(zip(keys, view.shape, spelt, strict=False)):
-            position = self.as_scalar(key, part)
-            if not position.type.is_integer:
-                problem = f"an index must be an integer, and this is a {position.type}"
-                raise self.at(part).error(problem, "use `//` for division, or `int(x)`")
-            position = self.at(part).convert(position, INT)
-            failure = ir.Failure(IndexError, f"index out of range for axis {axis} of `{name}`")
-            if isinstance(position, ir.Const) and position.value < 0:
-                limits = build.ZERO, build.subtract(extent, 1)
-                index.append(
-                    self.at(node).check("range", failure, build.add(extent, position), *limits)
-                )
-            else:
-                index.append(self.at(node).check("index", failure, position, extent))
-        return replace(view, index=(*view.index, *index))
-
-    def _arithmetic(self, node: ast.BinOp) -> ir.Expr:
+    def _arithmetic(self, node: ast.BinOp) -> Number:
         chain = [node]
         while isinstance(chain[-1].left, ast.BinOp):
             chain.append(chain[-1].left)
-        total = self.scalar(chain[-1].left)
+        total = self.number(chain[-1].left)
         for length, link in enumerate(reversed(chain), start=1):
             total = self.combined(total, link.op, link.right, link)
-            total = self.builder.snapshot(total) if length % _LONGEST_CHAIN == 0 else total
+            total = total if length % _LONGEST_CHAIN else self.as_number(self.frozen(total), link)
         return total
 
     def combined(
-        self, left: ir.Expr, op: ast.operator, right: ast.expr, node: ast.expr | ast.stmt
-    ) -> ir.Expr:
+        self, left: Number, op: ast.operator, right: ast.expr, node: ast.expr | ast.stmt
+    ) -> Number:
         if type(op) not in SYMBOLS:
             raise self.unsupported(node, "`@`", "write the loops of the product")
         position = len(self.builder.block)
-        operand = self.scalar(right)
-        left = self.as_scalar(self._kept(left, position), right)
-        return self.at(node).binary(SYMBOLS[type(op)], left, operand)
+        operand = self.number(right)
+        left = self.as_number(self._kept(left, position), right)
+        return complexes.binary(self.at(node), SYMBOLS[type(op)], left, operand)
 
-    def _comparison(self, node: ast.Compare, left: ast.expr | ir.Expr, link: int) -> ir.Expr:
+    def _comparison(self, node: ast.Compare, left: ast.expr | Number, link: int) -> ir.Expr:
         if type(node.ops[link]) not in SYMBOLS:
             raise self.unsupported(node, "`is` and `in`", "compare with `==`")
         if isinstance(left, ast.expr):
-            left, right = self.scalars([left, node.comparators[link]])
+            sides = [left, node.comparators[link]]
+            left, right = map(self.as_number, self.values(sides), sides)
         else:
-            right = self.scalar(node.comparators[link])
+            right = self.number(node.comparators[link])
         last = link == len(node.ops) - 1
-        right = right if last or not contains(right, ir.Load) else self.builder.snapshot(right)
-        holds = self.at(node).compare(SYMBOLS[type(node.ops[link])], left, right)
+        if not last and (isinstance(right, Complex) or contains(right, ir.Load)):
+            right = self.as_number(self.frozen(right), node)
+        holds = complexes.compare(self.at(node), SYMBOLS[type(node.ops[link])], left, right)
         if last:
             return holds
         rest = partial(self._comparison, node, right, link + 1)
@@ -265,18 +234,22 @@ class Expressions:
             result = self._merged(self.at(node).truth(result), sides, node)
         return result
 
-    def _choice(
-        self,
-        test: ir.Expr,
-        then: Callable[[], ir.Expr],
-        other: Callable[[], ir.Expr],
-        node: ast.expr,
-    ) -> ir.Expr:
+    def _choice(self, test: ir.Expr, then: ast.expr, other: ast.expr, node: ast.expr) -> Number:
         sides = []
         for side in (then, other):
             with self.builder.nested() as work:
-                sides.append((work, side()))
-        return self._merged(test, sides, node)
+                sides.append((work, self.number(side)))
+        reals = [(work, value) for work, value in sides if not isinstance(value, Complex)]
+        if len(reals) == len(sides):
+            return self._merged(test, reals, node)
+        kind = complexes.part_type(self.at(node), *(value for _, value in sides))
+        result = self.builder.temporary(kind), self.builder.temporary(kind)
+        blocks = []
+        for work, value in sides:
+            number = complexes.as_complex(value, kind)
+            blocks.append((*work, *map(ir.Assign, result, (number.real, number.imag))))
+        self.builder.emit(ir.If(test, *blocks, where=self.at(node).where))
+        return Complex(*result)
 
     def _merged(
         self, test: ir.Expr, sides: list[tuple[list[ir.Stmt], ir.Expr]], node: ast.expr
@@ -294,7 +267,15 @@ class Expressions:
         return result
 
     def _call(self, node: ast.Call) -> Value:
-        function = self.value(node.func)
+        if isinstance(node.func, ast.Attribute) and not node.args and not node.keywords:
+            owner, method = self.value(node.func.value), node.func.attr
+            if isinstance(owner, ir.Node | Complex) and method in ("conjugate", "conj"):
+                return complexes.conjugate(self.at(node), owner)
+            if isinstance(owner, View | Records) and method == "copy":
+                return copies.copied(self, owner, node)
+            function = indexing.attribute(self, owner, node.func)
+        else:
+            function = self.value(node.func)
         if not isinstance(function, Captured) or not callable(function.value):
             raise self.at(node.func).error("this is not a function", "index an array with `[...]`")
         known = calls.call_known(self, node, function.value)

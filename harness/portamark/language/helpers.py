@@ -78,7 +78,7 @@ class _Helper(Accumulation):
             is_plain = isinstance(value, ir.Var)
             self.scope.bindings[name] = value if is_plain else caller.frozen(value, name)
         else:
-            self.set_variable(name, caller.as_scalar(value, node), caller.at(node))
+            self.set_variable(name, caller.as_number(value, node), caller.at(node))
 
     def result(self) -> Value:
         tree = self.scope.source.tree
@@ -98,7 +98,7 @@ class _Helper(Accumulation):
         shape = next(iter(self._shapes), None)
         if shape is None:
             return _NOTHING
-        results = tuple(self.builder.variable(self._result_name(k)) for k in range(shape or 1))
+        results = tuple(self.expressions.variable(self._result_name(k)) for k in range(shape or 1))
         return results if shape else results[0]
 
     def _result_name(self, position: int) -> str:
@@ -116,7 +116,7 @@ class _Helper(Accumulation):
             self._shapes.add(len(items or ()))
             ops = self.expressions.at(node)
             for position, item in enumerate(items or (value,)):
-                number = self.expressions.as_scalar(item, node.value)
+                number = self.expressions.as_number(item, node.value)
                 self.hold(self._result_name(position), number, ops)
         self.builder.emit(cast(Any, _Return()))
         self.scope.assigned = None

@@ -9,19 +9,20 @@ from collections.abc import Callable
 from types import CellType, CodeType, FunctionType
 from typing import Any, Literal
 
-from portamark.errors import SourceError, UsageError, suggest
+from portamark.errors import Location, SourceError, UsageError, suggest
 from portamark.language.barriers import SESSION, Barriers, Calls, through
 from portamark.language.directives import DATA_CLAUSES, Clause, Directive
 from portamark.language.liveness import Liveness, free_reads
 from portamark.language.loops import Loop
 from portamark.language.source import Source, own_nodes
+from portamark.language.transforms import Step, Transform, parse_transform
 
 Mode = Literal["direct", "barriers", "interpreted"]
 _SITES = "_portamark_sites"
 
 
 class HostFunction:
-    """`sites` holds the function's loops and data clauses; host code refers to them by number."""
+    """`sites` holds the function's loops and directives; host code refers to them by number."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         if not isinstance(function, FunctionType):
@@ -34,7 +35,8 @@ class HostFunction:
         if inspect.isgeneratorfunction(function):
             raise source.error(source.tree, "a generator cannot be offloaded", "return the values")
         self._liveness = Liveness(source.tree)
-        self.sites: list[Loop | Clause] = []
+        self.sites: list[Loop | Clause | Transform] = []
+        self.transforms: dict[Directive, Transform] = {}
         self._find_sites(source.tree.body)
 
     @property
@@ -66,13 +68,20 @@ class HostFunction:
         if directive.name == "atomic":
             problem = "`atomic` stands outside any parallel loop"
             raise SourceError(directive.where, problem, "add `parallel loop` to the loop around it")
-        known = self.source.local_names | self.function.__globals__.keys()
+        if directive.name == "transform":
+            self.transforms[directive] = transform = parse_transform(directive)
+            for step in transform.steps:
+                self._require_defined(_values_of(step), step.where)
+            self.sites.append(transform)
         for clause in directive.all(*DATA_CLAUSES, "host", "self", "device"):
-            for item in clause.items():
-                for name in free_reads(item).keys() - known - {"len", "min", "max"}:
-                    mend = suggest(name, sorted(self.source.local_names))
-                    raise SourceError(clause.where, f"`{name}` is not defined", mend)
+            self._require_defined(clause.items(), clause.where)
             self.sites.append(clause)
+
+    def _require_defined(self, items: list[ast.expr], where: Location) -> None:
+        known = self.source.local_names | self.function.__globals__.keys() | {"len", "min", "max"}
+        for name in (name for item in items for name in free_reads(item).keys() - known):
+            mend = suggest(name, sorted(self.source.local_names))
+            raise SourceError(where, f"`{name}` is not defined", mend)
 
     def _is_kernel(self, loop: ast.For, directive: Directive) -> bool:
         """A `seq` loop around other directive loops stays on the host, and launches them."""
@@ -128,7 +137,7 @@ class _Launches(ast.NodeTransformer):
     def __init__(self, host: HostFunction, originals: dict[Any, Any], mode: Mode) -> None:
         self._host, self._originals, self._mode = host, originals, mode
 
-    def _site(self, site: Loop | Clause) -> ast.expr:
+    def _site(self, site: Loop | Clause | Transform) -> ast.expr:
         number = next(k for k, each in enumerate(self._host.sites) if each is site)
         return ast.Name(f"{_SITES}{number}", ast.Load())
 
@@ -142,15 +151,18 @@ class _Launches(ast.NodeTransformer):
             for clause in reversed(directive.all(*DATA_CLAUSES)):
                 region = through("data", self._site(clause), *_sections(clause))
                 block = [ast.With([ast.withitem(region)], block)]
-            block = [*self._updates(directive), *block]
+            block = [*self._standalone(directive), *block]
         for directive in source.after.get(original, ()):
-            block += self._updates(directive)
+            block += self._standalone(directive)
         for part in (part for statement in block for part in ast.walk(statement)):
             if not hasattr(part, "lineno"):
                 ast.copy_location(part, original.iter if loop else original)
         return block
 
-    def _updates(self, directive: Directive) -> list[ast.stmt]:
+    def _standalone(self, directive: Directive) -> list[ast.stmt]:
+        if transform := self._host.transforms.get(directive):
+            values = (ast.Tuple(_values_of(step), ast.Load()) for step in transform.steps)
+            return [ast.Expr(through("transform", self._site(transform), *values))]
         clauses = directive.clauses if directive.name == "update" else ()
         return [ast.Expr(through("update", self._site(c), *_sections(c))) for c in clauses]
 
@@ -182,10 +194,20 @@ def _sections(clause: Clause) -> list[ast.expr]:
             cuts[:0] = map(_as_slice, getattr(item.slice, "elts", [item.slice]))
             item = item.value
         section = ast.Subscript(item, ast.Tuple(cuts, ast.Load()), ast.Load()) if cuts else item
-        for part in ast.walk(section):
-            vars(part).pop("lineno", None)
-        sections.append(section)
+        sections.append(_unplaced(section))
     return sections
+
+
+def _values_of(step: Step) -> list[ast.expr]:
+    return [ast.Name(step.target[0], ast.Load()), *map(_unplaced, step.arguments)]
+
+
+def _unplaced(node: ast.expr) -> ast.expr:
+    """A copy of an expression from a comment, to be given its statement's line."""
+    node = copy.deepcopy(node)
+    for part in ast.walk(node):
+        vars(part).pop("lineno", None)
+    return node
 
 
 def _is_section(key: ast.expr) -> bool:

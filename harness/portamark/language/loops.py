@@ -13,6 +13,7 @@ import numpy as np
 from portamark import ir
 from portamark.errors import SourceError, suggest
 from portamark.ir import build
+from portamark.ir.fields import Path
 from portamark.ir.functions import CARRIED
 from portamark.ir.types import INT, Type, type_of_class
 from portamark.ir.walk import children, find, memory_accesses
@@ -23,7 +24,8 @@ from portamark.language.expressions import Expressions
 from portamark.language.helpers import inline
 from portamark.language.liveness import Live, free_reads, read_before_assigned
 from portamark.language.operators import TOO_LARGE
-from portamark.language.scope import Context, Scope, View
+from portamark.language.records import View
+from portamark.language.scope import Context, Scope
 from portamark.language.source import Source, names, own_nodes
 from portamark.language.statements import collapsed_loops
 from portamark.language.updates import match_update
@@ -38,7 +40,7 @@ class Translation:
     """A kernel, and the slot of each of its arrays and scalars. Its scalars start with `SPAN`."""
 
     kernel: ir.Kernel
-    array_slots: tuple[int, ...]
+    array_slots: tuple[tuple[int, Path], ...]  # with the field, of an array of records
     scalar_slots: tuple[int, ...]
 
 
@@ -197,9 +199,10 @@ class Loop:
             next(n for n in names(self.node, ast.Store) if n.id == name)
         )
         if kind is None or start.slot is None:
-            problem = f"`{name}` starts as a {type(start.value).__name__}, not a number"
+            problem = f"`{name}` starts as a {type(start.value).__name__}, not a real number"
             raise ops.error(
-                problem, "start it at a number; update an array's elements with `atomic`"
+                problem,
+                "reduce `.real` and `.imag` separately, and an array's elements with `atomic`",
             )
         first = ir.Var(f"{name}.start", kind)
         if self.sequential:
@@ -221,7 +224,9 @@ class Loop:
                 if not isinstance(host.value, np.ndarray):
                     continue
                 view = context.value_of(host, clause.where)
-                assert isinstance(view, View)
+                if not isinstance(view, View):
+                    problem = f"`{name}` holds records or complex numbers"
+                    raise SourceError(clause.where, problem, "make a local array inside the loop")
                 if name in self._seen_outside:
                     problem = f"`{name}` is used outside the loop, which would not see its stores"
                     raise SourceError(clause.where, problem, "make a local array inside the loop")

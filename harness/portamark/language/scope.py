@@ -8,35 +8,26 @@ import itertools
 import operator
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from portamark import ir
 from portamark.errors import Location, SourceError
-from portamark.ir.types import ELEMENT_TYPES, INT, type_of_class
+from portamark.ir.fields import PARTS, Path, is_number, leaves, members
+from portamark.ir.types import INT, type_of_class
 from portamark.language.builder import Builder
-from portamark.language.captures import ARRAY_CLASSES, MISSING, Captured, Captures, unit_axis
+from portamark.language.captures import ARRAY_CLASSES, MISSING, Captured, Captures, extent_of
+from portamark.language.complexes import Complex
+from portamark.language.records import Records, View, has_overlapping_fields, leaf_array
 from portamark.language.source import Source
 
 MAX_LOCAL_ELEMENTS = 4096
+MAX_UNROLLED_TRIPS = 32
 
 
-@dataclass(frozen=True)
-class View:
-    """An array with its leading axes already indexed, such as `a[j]`."""
-
-    array: ir.Array
-    index: tuple[ir.Expr, ...] = ()
-    writable: bool = True
-
-    @property
-    def shape(self) -> tuple[ir.Expr, ...]:
-        return tuple(map(self.array.extent, range(len(self.index), self.array.rank)))
-
-
-Value = ir.Expr | View | Captured | tuple["Value", ...]
+Value = ir.Expr | Complex | View | Records | Captured | tuple["Value", ...]
 
 
 @dataclass
@@ -49,11 +40,18 @@ class Scope:
     stores: Counter[str]  # how many statements bind each local name
     suffix: str = ""
     bindings: dict[str, Value] = field(default_factory=dict)  # names that are not variables
+    bound_in: dict[str, list[ir.Stmt]] = field(default_factory=dict)  # of those bound repeatedly
     assigned: set[str] | None = field(default_factory=set)  # on every path; None if none leads here
     unassigned: Callable[[ast.Name], SourceError | None] = lambda name: None
 
     def variable_name(self, name: str) -> str:
         return name + self.suffix
+
+    def chosen_at_run_time(self, name: ast.Name) -> SourceError:
+        problem = (
+            f"`{name.id}` names an array, a record or a tuple, and which one depends on the path"
+        )
+        return self.source.error(name, problem, "choose an index, or give each a name of its own")
 
     def mark(self, name: str) -> None:
         if self.assigned is not None:
@@ -68,12 +66,14 @@ class Context:
     ) -> None:
         self.builder = Builder(assumed)
         self.captures = captures
-        self.arrays: dict[int, ir.Array] = {}  # by slot
+        self.arrays: dict[tuple[int, Path], ir.Array] = {}  # by slot and field
         self.scalars: dict[int, ir.Var] = {}
         self.calls: list[object] = []  # the helpers being inlined
+        self.repeats = 1  # how often the statement at hand is written out
         self.instances = itertools.count(1)
         self._aliases = aliases
         self._captured: dict[str, Captured] = {}
+        self._array_names: dict[int, str] = {}
         self._local_elements = 0
 
     def value_of(self, captured: Captured, where: Location) -> Value:
@@ -82,15 +82,27 @@ class Context:
         if value is MISSING:
             raise SourceError(where, f"`{label}` is not defined", "check its spelling")
         if isinstance(value, np.ndarray):
-            return View(self._array(captured, where))
-        if isinstance(value, np.complexfloating | complex | np.float16 | np.longdouble):
+            return self._array(captured, where)
+        if isinstance(value, np.complex64 | complex):
+            parts = (self.captures.child(captured, getattr, p, f"{label}.{p}") for p in PARTS)
+            real, imag = (
+                self.value_of(replace(p, constant=captured.constant), where) for p in parts
+            )
+            assert isinstance(real, ir.Node)
+            assert isinstance(imag, ir.Node)
+            return Complex(real, imag)
+        if isinstance(value, np.void):
+            problem = f"`{label}` is a single record from the host"
+            raise SourceError(where, problem, "index its array inside the loop, or pass its fields")
+        if isinstance(value, np.complexfloating | np.float16 | np.longdouble):
             raise _unsupported_type(where, label, type(value).__name__)
         kind = type_of_class(type(value)) or (INT if isinstance(value, int) else None)
-        if kind is None:
-            return captured
+        return captured if kind is None else self._scalar(captured, kind, where)
+
+    def _scalar(self, captured: Captured, kind: ir.Type, where: Location | None = None) -> ir.Expr:
         if captured.slot is None or captured.constant:
             self.captures.pin(captured)
-            return ir.Const(np.asarray(value).item(), kind, where=where)
+            return ir.Const(np.asarray(captured.value).item(), kind, where=where)
         name = self._name(captured)
         self._captured[name] = captured
         return self.scalars.setdefault(captured.slot, ir.Var(name, kind))
@@ -99,19 +111,34 @@ class Context:
         is_root = captured.slot is not None and captured.slot < len(self.captures.roots)
         return captured.label if is_root else f"{captured.label}#c{captured.slot}"
 
-    def _array(self, captured: Captured, where: Location) -> ir.Array:
+    def _array(self, captured: Captured, where: Location) -> View | Records:
         array, label = captured.value, captured.label
         if type(array) not in ARRAY_CLASSES or captured.slot is None:
             problem = f"`{label}` is a {type(array).__name__}, whose indexing is not NumPy's own"
             raise SourceError(where, problem, "pass `np.asarray` of it")
-        if array.dtype.name not in ELEMENT_TYPES or not array.dtype.isnative:
-            raise _unsupported_type(where, label, str(array.dtype))
+        dtype, slot = array.dtype, self._aliases.get(captured.slot, captured.slot)
+        if not (is_number(dtype) or members(dtype)) or dtype.hasobject:
+            raise _unsupported_type(where, label, str(dtype))
         if array.ndim == 0:
             raise SourceError(where, f"`{label}` has no axes", "pass its `.item()`, or reshape it")
-        made = ir.Array(
-            self._name(captured), ir.Type(array.dtype.name), array.ndim, unit_axis(array)
+        if has_overlapping_fields(dtype):
+            raise SourceError(where, f"fields of `{label}` overlap", "give each its own bytes")
+        name = self._array_names.setdefault(slot, self._name(captured))
+
+        def leaf(path: Path) -> ir.Array:
+            if (slot, path) not in self.arrays:
+                self.arrays[slot, path] = leaf_array(name, array, leaves(dtype)[path])
+            return self.arrays[slot, path]
+
+        if is_number(dtype):
+            return View(leaf(()))
+        extents = (
+            self.captures.child(captured, extent_of, k, f"{label}.n{k}") for k in range(array.ndim)
         )
-        return self.arrays.setdefault(self._aliases.get(captured.slot, captured.slot), made)
+        shape = tuple(self._scalar(extent, INT) for extent in extents)
+        return Records(
+            dtype, shape, leaf, isinstance(array, np.recarray) or dtype.type is np.record
+        )
 
     def attribute(self, owner: Captured, name: str, where: Location) -> Value:
         label = f"{owner.label}.{name}"
@@ -154,5 +181,5 @@ class Context:
 
 
 def _unsupported_type(where: Location, label: str, spelt: str) -> SourceError:
-    mend = "convert it to bool, an 8 to 64 bit integer, float32 or float64, in native byte order"
+    mend = "convert it to bool, an integer, float32, float64 or a complex of those, in native order"
     return SourceError(where, f"`{label}` has type {spelt}, which kernels lack", mend)

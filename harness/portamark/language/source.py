@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from types import CodeType
 
 from portamark.errors import Location, SourceError, UsageError
-from portamark.language.directives import Directive, parse_directive
+from portamark.language.directives import STANDALONE, Directive, parse_directive
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _TARGETS: dict[str, tuple[tuple[type[ast.stmt], ...], str]] = {
@@ -102,8 +102,8 @@ class Source:
         statements = [node for node in ast.walk(self.tree) if isinstance(node, ast.stmt)]
         below = [node for node in statements if node.lineno > where.line]
         following = min(below, key=lambda node: (node.lineno, node.col_offset), default=None)
-        if directive.name == "update":
-            self._attach_update(directive, statements, following)
+        if directive.name in STANDALONE:
+            self._attach_standalone(directive, statements, following)
             return
         kinds, wanted = _TARGETS[directive.name]
         if following is None or not isinstance(following, kinds):
@@ -114,10 +114,10 @@ class Source:
             raise SourceError(where, problem, "merge the two, ending a continued line with `\\`")
         self.before[following].append(directive)
 
-    def _attach_update(
+    def _attach_standalone(
         self, directive: Directive, statements: list[ast.stmt], following: ast.stmt | None
     ) -> None:
-        """`update` stands alone, so its indentation says which block it is in."""
+        """Its indentation says which block it is in."""
         where = directive.where
         above = [
             node

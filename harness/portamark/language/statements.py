@@ -12,10 +12,13 @@ from portamark.errors import SourceError
 from portamark.ir import build
 from portamark.ir.types import INT
 from portamark.ir.walk import assigned_in, contains, names_in
+from portamark.language import complexes, copies, indexing
 from portamark.language.captures import Captured
+from portamark.language.complexes import Complex, Number
 from portamark.language.expressions import Expressions
 from portamark.language.operators import Operators
-from portamark.language.scope import Value, View
+from portamark.language.records import Records, View, loaded
+from portamark.language.scope import MAX_UNROLLED_TRIPS, Value
 from portamark.language.source import Source, names, own_nodes
 
 _KEYWORDS: dict[type[ast.stmt], str] = {
@@ -24,6 +27,7 @@ _KEYWORDS: dict[type[ast.stmt], str] = {
     ast.Delete: "del",
     ast.ImportFrom: "import",
 }
+_MAX_REPEATS = 128  # of a statement, in nested loops that are written out
 
 
 class Statements:
@@ -51,7 +55,7 @@ class Statements:
     def _refuse_host_directives(self, statement: ast.stmt) -> None:
         source = self.scope.source
         for directive in (*source.before.get(statement, ()), *source.after.get(statement, ())):
-            if directive.name in ("parallel loop", "data", "update"):
+            if directive.name in ("parallel loop", "data", "update", "transform"):
                 mend = "use `loop` here" if directive.name == "parallel loop" else "move it outside"
                 problem = f"`{directive.name}` cannot stand inside a parallel loop"
                 raise SourceError(directive.where, problem, mend)
@@ -99,8 +103,8 @@ class Statements:
         match target:
             case ast.Name():
                 self._bind(target, value, node)
-            case ast.Subscript():
-                self.store(self.element(target), self.expressions.as_scalar(value, node), target)
+            case ast.Subscript() | ast.Attribute():
+                copies.store(self.expressions, self.element(target), value, target, node)
             case ast.Tuple(parts) | ast.List(parts):
                 items = self.expressions.sequence(value, node)
                 if items is None or len(items) != len(parts):
@@ -112,19 +116,27 @@ class Statements:
                 raise self.expressions.unsupported(target, "this assignment", "store into an array")
 
     def _bind(self, target: ast.Name, value: Value, node: ast.expr) -> None:
-        name, ops = target.id, self.expressions.at(target)
-        if isinstance(value, ir.Node) and name not in self.scope.bindings:
+        name, scope = target.id, self.scope
+        if isinstance(value, ir.Node | Complex):
+            if name in scope.bindings:
+                raise scope.chosen_at_run_time(target)
             if isinstance(node, ast.BinOp) and name in {each.id for each in names(node, ast.Load)}:
                 self._refuse_narrowing(target, value)
-            self.set_variable(name, value, ops)
+            self.set_variable(name, value, self.expressions.at(target))
             return
-        if self.scope.stores[name] > 1:
-            problem = f"`{name}` names an array or a tuple, so a kernel can assign it only once"
-            raise ops.error(problem, "give each value a name of its own")
-        self.scope.bindings[name] = value
-        self.scope.mark(name)
+        if scope.stores[name] > 1:
+            # A view is settled when compiling, so a new one may not replace it under a condition.
+            earlier, block = scope.bound_in.get(name), self.builder.block
+            replaces = (
+                earlier is not None and earlier is not block and self.builder.is_open(earlier)
+            )
+            if replaces or (name not in scope.bindings and name in (scope.assigned or ())):
+                raise scope.chosen_at_run_time(target)
+            scope.bound_in[name] = block
+        scope.bindings[name] = value
+        scope.mark(name)
 
-    def set_variable(self, name: str, value: ir.Expr, ops: Operators) -> None:
+    def set_variable(self, name: str, value: Number, ops: Operators) -> None:
         self.hold(self.scope.variable_name(name), value, ops)
         self.scope.mark(name)
 
@@ -133,47 +145,54 @@ class Statements:
         ops.holding(self.builder.note_value(name, value))
         return self.builder.variable(name)
 
-    def hold(self, name: str, value: ir.Expr, ops: Operators) -> None:
-        variable = self.note(name, value, ops)
-        self.builder.emit(ir.Assign(variable, ops.convert(value, variable.type), where=ops.where))
+    def hold(self, name: str, value: Number, ops: Operators) -> None:
+        if isinstance(value, ir.Node) and not self.builder.is_complex(name):
+            parts = {name: value}
+        else:
+            number = complexes.as_complex(value, complexes.part_type(ops, value))
+            imag = number.imag
+            imag = self.builder.snapshot(imag) if name in names_in(imag) else imag
+            parts = {name: number.real, f"{name}.imag": imag}
+        for held, part in parts.items():
+            variable = self.note(held, part, ops)
+            self.builder.emit(
+                ir.Assign(variable, ops.convert(part, variable.type), where=ops.where)
+            )
 
-    def _refuse_narrowing(self, target: ast.Name, value: ir.Expr) -> None:
+    def _refuse_narrowing(self, target: ast.Name, value: Number) -> None:
         """`total = 0; total += bytes[k]` would wrap at 8 bits, which nobody means."""
-        before = self.expressions.scalar(target).type
-        sums = isinstance(value, ir.Binary) and value.op in ("+", "-", "*")
-        if before == INT and sums and value.type.is_integer and value.type.size < INT.size:
+        before = self.expressions.number(target)
+        if isinstance(before, Complex) or not isinstance(value, ir.Binary):
+            return
+        sums = value.op in ("+", "-", "*")
+        if before.type == INT and sums and value.type.is_integer and value.type.size < INT.size:
             raise narrow_accumulator(self.expressions.at(target), target.id, value.type)
 
-    def element(self, target: ast.Subscript) -> View:
-        view = self.expressions.element(target)
-        if not isinstance(view, View) or not view.writable:
-            mend = "make a local array with `np.zeros` or `np.array`"
-            raise self.expressions.unsupported(target, "a store into a list or tuple", mend)
-        if view.shape:
-            self.expressions.as_scalar(view, target)
-        return view
-
-    def store(self, view: View, value: ir.Expr, target: ast.expr) -> None:
-        ops, kind = self.expressions.at(target), view.array.type
-        stored = ops.convert(value, kind, strict=kind.is_signed)  # as NumPy does
-        self.builder.emit(ir.Store(view.array, view.index, stored, where=ops.where))
+    def element(self, target: ast.Subscript | ast.Attribute) -> View | Records:
+        view = indexing.picked(self.expressions, target)
+        if isinstance(view, Records) or (isinstance(view, View) and view.writable):
+            return view
+        if isinstance(target, ast.Attribute):
+            raise self.expressions.unsupported(target, "this assignment", "store into an array")
+        mend = "make a local array with `np.zeros` or `np.array`"
+        raise self.expressions.unsupported(target, "a store into a list or tuple", mend)
 
     def _augment(self, node: ast.AugAssign) -> None:
         target, expressions = node.target, self.expressions
-        if isinstance(target, ast.Subscript):
-            view = self.element(target)
-            if contains(view.index, ir.Load) and any(
-                isinstance(n, ast.Call) for n in ast.walk(node.value)
-            ):
-                view = replace(view, index=tuple(map(self.builder.snapshot, view.index)))
-            old = ir.Load(view.array, view.index, where=expressions.at(target).where)
-            self.store(view, expressions.combined(old, node.op, node.value, node), target)
-        elif isinstance(target, ast.Name):
-            value = expressions.combined(expressions.scalar(target), node.op, node.value, node)
+        if isinstance(target, ast.Name):
+            value = expressions.combined(expressions.number(target), node.op, node.value, node)
             self._refuse_narrowing(target, value)
             self._bind(target, value, node.value)
-        else:
-            self.assign(target, (), node.value)
+            return
+        view = self.element(target)
+        if contains(view.index, ir.Load) and any(
+            isinstance(n, ast.Call) for n in ast.walk(node.value)
+        ):
+            view = replace(view, index=tuple(map(self.builder.snapshot, view.index)))
+        old = expressions.as_number(expressions.located(loaded(view), target), target)
+        copies.store(
+            expressions, view, expressions.combined(old, node.op, node.value, node), target
+        )
 
     def _if(self, node: ast.If) -> None:
         test, before = self.expressions.condition(node.test), self.scope.assigned
@@ -219,7 +238,9 @@ class Statements:
         if isinstance(call, ast.Call) and not call.keywords and 1 <= len(call.args) <= 3:
             function = self.expressions.value(call.func)
             if isinstance(function, Captured) and function.value is range:
-                self.counted_loop(node, *self._range(call))
+                bounds = self._range(call)
+                if not self._unrolled(node, bounds):
+                    self.counted_loop(node, *bounds)
                 return
         items = None
         if not isinstance(call, ast.Call):
@@ -231,6 +252,44 @@ class Statements:
         for item in items:
             self.assign(node.target, item, call)
             self.run(node.body)
+
+    def _unrolled(self, node: ast.For, bounds: tuple[ir.Expr, ...]) -> bool:
+        """Write out a short loop over a tuple or a local array, whose items then need no memory."""
+        constants = [int(bound.value) for bound in bounds if isinstance(bound, ir.Const)]
+        name, scope = getattr(node.target, "id", ""), self.scope
+        inside = [part for statement in node.body for part in own_nodes(statement)]
+        trips = range(*constants) if len(constants) == len(bounds) else range(0)
+        repeats = self.expressions.context.repeats
+        if (
+            not trips
+            or trips[MAX_UNROLLED_TRIPS:]
+            or len(trips) * repeats > _MAX_REPEATS
+            or node in self._collapsed
+            or scope.source.before.get(node)
+            or any(isinstance(part, ast.Break | ast.Continue) for part in inside)
+            or not self._only_counts(name)
+            or not any(self._picks_from_table(part, name) for part in inside)
+        ):
+            return False
+        self.expressions.context.repeats = repeats * len(trips)
+        for trip in trips:
+            scope.bindings[name] = build.integer(trip)
+            scope.mark(name)
+            self.run(node.body)
+        self.expressions.context.repeats = repeats
+        return True
+
+    def _picks_from_table(self, node: ast.AST, counter: str) -> bool:
+        if not isinstance(node, ast.Subscript) or not isinstance(node.value, ast.Name):
+            return False
+        name, scope = node.value.id, self.scope
+        if counter not in {each.id for each in names(node.slice, ast.Load)}:
+            return False
+        known = name in scope.stores or name in scope.bindings
+        held = scope.bindings.get(name) if known else scope.outside(name)
+        if isinstance(held, View):
+            return held.array.shape is not None
+        return isinstance(held.value if isinstance(held, Captured) else held, tuple | list)
 
     def _range(self, call: ast.Call) -> tuple[ir.Expr, ir.Expr, ir.Expr]:
         ops, bounds = self.expressions.at(call), self.expressions.scalars(call.args)

@@ -14,7 +14,6 @@ from portamark.measure.timer import Budget, sample, steady, timed
 from portamark.records.schema import CaseRecord, Status
 from portamark.records.store import Store
 from portamark.runtime.offload import Variant
-from portamark.runtime.queued import QueuedSession
 from portamark.runtime.session import Session
 
 _RESIDENT = Budget(seconds=0.4, least=4)
@@ -29,7 +28,7 @@ def status_of(error: BaseException) -> tuple[Status, str]:
 def verify(problem: Problem, variant: Variant[..., Any]) -> Session:
     """One plain call on poisoned inputs. It also compiles and warms up."""
     problem.restore()
-    session = variant.setting.open()
+    session = variant.setting.open(problem.workload.function.compiled)
     try:
         result = session.call(problem.workload.function.compiled, *problem.arguments())
     finally:
@@ -59,8 +58,9 @@ def _measure(entry: Entry, blank: CaseRecord, store: Store) -> CaseRecord:
     with steady(device):
         time_samples, answer = _resident_samples(problem, variant)
         has_copies = isinstance(device, DeviceWithMemory)
-        total_samples = _total_samples(problem, variant) if has_copies else time_samples
-    traffic = session.traffic if isinstance(session, QueuedSession) else None
+        total_samples = (
+            _total_samples(problem, variant) if has_copies or session.converts else time_samples
+        )
     return replace(
         blank,
         status="ok",
@@ -69,9 +69,9 @@ def _measure(entry: Entry, blank: CaseRecord, store: Store) -> CaseRecord:
         total_samples=total_samples,
         bytes=problem.reference.counts.bytes,
         flops=problem.reference.counts.flops,
-        data_bytes=problem.data_bytes,
-        to_device_bytes=traffic.to_device_bytes if traffic else 0,
-        to_host_bytes=traffic.to_host_bytes if traffic else 0,
+        data_bytes=problem.reference.used_bytes if session.converts else problem.data_bytes,
+        to_device_bytes=session.traffic.to_device_bytes,
+        to_host_bytes=session.traffic.to_host_bytes,
         host_copies=has_copies and not device.target.is_gpu,
         launches=session.launches,
         compile_s=sum(build.compile_s for build in session.builds),

@@ -17,8 +17,12 @@ from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
+
 from portamark.errors import PortamarkError, SourceError, UsageError, describe, suggest
+from portamark.measure.storage import named_arrays
 from portamark.measure.workload import Workload
+from portamark.runtime.choices import SOURCE
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,28 @@ class Entry:
     @property
     def summary(self) -> str:
         return (self._module.__doc__ or "").strip().partition("\n")[0]
+
+    @cached_property
+    def has_fields(self) -> bool:
+        """Whether a variant's layout has anything to act on: records, or an axis marked as fields."""
+        workload = self.workload
+        marks = (
+            step.kind == "fields"
+            for compiled in workload.function.compiled.reach
+            for transform in compiled.host.transforms.values()
+            for step in transform.steps
+        )
+        if tuple(workload.layouts) != (SOURCE,) or any(marks):
+            return True
+        try:
+            dtype = np.dtype(workload.precisions[0]).type
+            given = workload.inputs(np.random.default_rng(0), dtype, **workload.sizes["test"])
+            return any(
+                array.dtype.names
+                for array in named_arrays(workload.function.py_func, given).values()
+            )
+        except Exception:  # its case will fail with the reason
+            return True
 
     @cached_property
     def definition(self) -> str:

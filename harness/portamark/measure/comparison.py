@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from portamark.ir.fields import leaves, members
 from portamark.measure.usage import POISON
 from portamark.runtime.frames import Array
 
@@ -40,6 +43,9 @@ def mismatch(name: str, got: Any, wanted: Any, tolerance: Tolerance) -> str | No
         found = (mismatch(f"{name}[{key!r}]", got[key], wanted[key], tolerance) for key in keys)
         return next(filter(None, found), None)
     got_array, wanted_array = np.asarray(got), np.asarray(wanted)
+    alike = (got_array.dtype, got_array.shape) == (wanted_array.dtype, wanted_array.shape)
+    if alike and members(wanted_array.dtype):
+        return _record_mismatch(name, got_array, wanted_array, tolerance)
     if (
         wanted_array.dtype.kind not in "biuf"
         or got_array.dtype.kind not in "biuf"
@@ -54,39 +60,81 @@ def _brief(value: Any) -> str:
     return f"an array of shape {value.shape}" if isinstance(value, np.ndarray) else repr(value)[:60]
 
 
+def _record_mismatch(name: str, got: Array, wanted: Array, tolerance: Tolerance) -> str | None:
+    """Field by field, in pieces that stay in the cache."""
+    fields = {leaf: _Field(leaf.of(wanted), tolerance) for leaf in leaves(wanted.dtype).values()}
+    for ours, theirs in _differing_pieces(got, wanted):
+        for leaf, field in fields.items():
+            if field.wrong(leaf.of(ours), leaf.of(theirs)).any():
+                return _numeric_mismatch(
+                    ".".join((name, *leaf.path)), leaf.of(got), leaf.of(wanted), tolerance
+                )
+    return None
+
+
+def _differing_pieces(one: Array, other: Array) -> Iterator[tuple[Array, Array]]:
+    one, other = np.atleast_1d(one, other)
+    rows = max(1, _CHUNK * 16 * len(one) // max(1, one.nbytes))
+    for start in range(0, len(one), rows):
+        pieces = one[start : start + rows], other[start : start + rows]
+        if not np.array_equal(*map(_octets, pieces)):
+            yield pieces
+
+
+def _octets(values: Array) -> Array:
+    return np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+
+
+def identical(one: Array, other: Array) -> bool:
+    """Bit for bit, apart from the padding of records."""
+    parts = leaves(one.dtype).values()
+    pieces = _differing_pieces(np.asarray(one), np.asarray(other))
+    return all(np.array_equal(_octets(p.of(a)), _octets(p.of(b))) for a, b in pieces for p in parts)
+
+
+class _Field:
+    """The limits for the numbers of one array."""
+
+    def __init__(self, wanted: Array, tolerance: Tolerance) -> None:
+        self._wanted = wanted
+        self.relative = tolerance.relative(wanted) if wanted.dtype.kind == "f" else 0.0
+
+    @cached_property
+    def _typical_size(self) -> float:
+        values = self._wanted
+        spread = np.linspace(0, values.size - 1, min(values.size, 10_007)).astype(np.intp)
+        sizes = np.abs(values.flat[spread]).astype(np.float64)
+        return float(sizes[np.isfinite(sizes)].mean()) if np.isfinite(sizes).any() else 0.0
+
+    def limit(self, theirs: Any) -> Any:
+        return self.relative * np.maximum(np.abs(theirs), self._typical_size)
+
+    def wrong(self, ours: Array, theirs: Array) -> Array:
+        wrong: Array = ours != theirs
+        if self.relative and wrong.any():
+            with np.errstate(invalid="ignore", over="ignore"):
+                wrong &= ~(np.abs(ours - theirs) <= self.limit(theirs)) | np.isinf(theirs)
+            if wrong.any():
+                wrong &= ~(np.isnan(ours) & np.isnan(theirs)) | _is_poison(ours)
+        return wrong
+
+
 def _numeric_mismatch(name: str, got: Array, wanted: Array, tolerance: Tolerance) -> str | None:
-    relative = tolerance.relative(wanted) if wanted.dtype.kind == "f" else 0.0
-    typical: float | None = None
-    done = 0
+    field, done = _Field(wanted, tolerance), 0
     for ours, theirs in np.nditer(
         [got, wanted], ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=_CHUNK
     ):
-        wrong, limits = ours != theirs, np.zeros(1)
-        if relative and wrong.any():
-            typical = _typical_size(wanted) if typical is None else typical
-            with np.errstate(invalid="ignore", over="ignore"):
-                limits = relative * np.maximum(np.abs(theirs), typical)
-                wrong &= ~(np.abs(ours - theirs) <= limits) | np.isinf(theirs)
-            if wrong.any():
-                wrong &= ~(np.isnan(ours) & np.isnan(theirs)) | _is_poison(ours)
-        if wrong.any():
+        if (wrong := field.wrong(ours, theirs)).any():
             first = int(wrong.argmax())
             index = ", ".join(map(str, np.unravel_index(done + first, wanted.shape)))
-            limit = f" within {limits[first]:.2g}" if relative else ""
             place = f"{name}[{index}]" if index else name
             if _is_poison(ours)[first] and ours.dtype.kind == "f":
                 return f"{place} is still poison (NaN), and should be {theirs[first]!s}"
+            limit = f" within {field.limit(theirs[first]):.2g}" if field.relative else ""
             return f"{place} is {ours[first]!s}, and should be {theirs[first]!s}{limit}"
         done += len(ours)
     return None
 
 
 def _is_poison(values: Array) -> Array:
-    octets = np.ascontiguousarray(values).view(np.uint8).reshape(len(values), -1)
-    return np.asarray((octets == POISON).all(axis=1))
-
-
-def _typical_size(values: Array) -> float:
-    spread = np.linspace(0, values.size - 1, min(values.size, 10_007)).astype(np.intp)
-    sizes = np.abs(values.flat[spread]).astype(np.float64)
-    return float(sizes[np.isfinite(sizes)].mean()) if np.isfinite(sizes).any() else 0.0
+    return np.asarray((_octets(values).reshape(*values.shape, -1) == POISON).all(axis=-1))

@@ -24,7 +24,7 @@ class Interpreted(Session):
     def narrow(self, site: Site, values: Sequence[Any]) -> list[Any]:
         return [value.value if isinstance(value, _WideSum) else value for value in values]
 
-    def _launch(self, *launch: Any) -> Sequence[Any]:
+    def submit(self, *launch: Any) -> Sequence[Any]:
         raise AssertionError("interpreted code launches nothing")
 
 

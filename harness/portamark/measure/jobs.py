@@ -15,6 +15,7 @@ from portamark.measure.provenance import Run, now
 from portamark.measure.workload import Parameters
 from portamark.records.schema import CaseRecord, CeilingRecord, Record
 from portamark.records.store import Store
+from portamark.runtime.choices import SOURCE
 from portamark.runtime.granularities import DEFAULT_GRANULARITY, GRANULARITIES
 
 
@@ -47,7 +48,7 @@ class Case:
     size: str
     parameters: Parameters
     precision: str
-    layout: str = "source"
+    layout: str = SOURCE
     offload: str = DEFAULT_GRANULARITY
     images: int = 1
 
@@ -56,7 +57,7 @@ class Case:
         precisions = self.entry.workload.precisions
         if self.precision not in precisions:
             return f"the workload is defined in {' and '.join(precisions)} only"
-        if self.layout != "source":
+        if self.layout != SOURCE and not self.entry.has_fields:
             return "the workload has no records to lay out"
         if self.images != 1:
             return "the workload has no coarrays"

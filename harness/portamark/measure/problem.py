@@ -10,10 +10,10 @@ import numpy as np
 from portamark.cache import cached
 from portamark.errors import PortamarkError, UsageError
 from portamark.measure.catalogue import Entry
-from portamark.measure.comparison import Tolerance, mismatch
+from portamark.measure.comparison import Tolerance, identical, mismatch
 from portamark.measure.interpreted import Interpreted
 from portamark.measure.reference import Reference
-from portamark.measure.storage import can_move, map_arrays, named_arrays, working_copy
+from portamark.measure.storage import assign, can_move, map_arrays, named_arrays, working_copy
 from portamark.measure.usage import Usage
 from portamark.measure.workload import Inputs, Parameters, Workload
 from portamark.runtime.frames import Array, base_of
@@ -66,10 +66,11 @@ class Problem:
     def _learn(self, result: Any) -> None:
         """Take the arrays as they are now, and `result`, as right."""
         self._changed = [
-            n for n, array in self.arrays.items() if not _identical(array, self._first[n])
+            n for n, array in self.arrays.items() if not identical(array, self._first[n])
         ]
         self._wanted = {
-            n: a.copy() if n in self._changed else self._first[n] for n, a in self.arrays.items()
+            n: working_copy(a, padded=False) if n in self._changed else self._first[n]
+            for n, a in self.arrays.items()
         }
         self._result = map_arrays(self._by_name(result), np.copy)
 
@@ -105,7 +106,7 @@ class Problem:
         ]
         for name in names:
             before_writing(self.arrays[name])
-            self.arrays[name][...] = self._first[name]
+            assign(self.arrays[name], self._first[name])
         for name in names if poison else ():
             self.usage.poison(self.arrays[name])
 
@@ -119,7 +120,7 @@ class Problem:
         ]
         for name in names:
             before_writing(self.arrays[name])
-            self.arrays[name][...] = self._first[name]
+            assign(self.arrays[name], self._first[name])
         return [self.arrays[name] for name in names]
 
     def _mismatch(self, arrays: dict[str, Array], result: Any) -> str | None:
@@ -144,14 +145,6 @@ class Problem:
         ):
             raise WrongResultError(wrong)
         return float(answer) if np.isfinite(float(answer)) else None
-
-
-def _identical(one: Array, other: Array) -> bool:
-    return np.array_equal(one, other) or (one.dtype.kind == "f" and _same_with_nan(one, other))
-
-
-def _same_with_nan(one: Array, other: Array) -> bool:
-    return bool(np.isnan(other.sum())) and np.array_equal(one, other, equal_nan=True)
 
 
 def problems(entry: Entry, parameters: Parameters, precision: str) -> Iterator[Problem]:

@@ -24,6 +24,7 @@ from portamark.runtime.direct import DirectSession
 from portamark.runtime.frames import Array, Geometry
 from portamark.runtime.kernels import Analysed
 from portamark.runtime.sites import Binding
+from portamark.transform.addressing import flat, is_bytewise
 from portamark.transform.census import READ, WRITTEN, Census, marks_of
 from portamark.transform.sequential import Sequential
 
@@ -61,7 +62,13 @@ class Reference(DirectSession, Barriers):
     def __init__(self, usage: Usage) -> None:
         super().__init__(open_device(find_target("cpu")), Sequential)
         self.usage, self.counts = usage, Counts()
+        self._used: set[Geometry] = set()
         self._census_texts: dict[tuple[Analysed, tuple[bool, ...]], str] = {}
+
+    @property
+    def used_bytes(self) -> int:
+        """The size of the arrays and fields that the loops use."""
+        return sum(geometry.size for geometry in self._used)
 
     @property
     def texts(self) -> list[str]:
@@ -77,7 +84,7 @@ class Reference(DirectSession, Barriers):
         self.usage.sees_storage |= isinstance(value, np.ndarray) and writes
         return super().exposed(value, writes)
 
-    def _launch(
+    def submit(
         self,
         binding: Binding,
         values: Sequence[Any],
@@ -86,9 +93,8 @@ class Reference(DirectSession, Barriers):
         evidence: tuple[bool, ...],
     ) -> Sequence[Any]:
         kernel, results = binding.kernel, []
-        self.usage.launch(
-            binding.geometries, kernel.footprint.regions(*ranges, *scalars, *binding.extents)
-        )
+        self.usage.launch(binding.geometries, binding.regions(ranges, scalars))
+        self._used.update(binding.geometries)
 
         def count() -> bytes:
             *values_after, flops, moved = self._census(binding, values, scalars, ranges, evidence)
@@ -101,9 +107,7 @@ class Reference(DirectSession, Barriers):
         work.launches += 1
         work.iterations += math.prod(map(len, ranges)) if ranges else len(range(*scalars[:3]))
         work.bytes, work.flops = work.bytes + moved, work.flops + flops
-        return (
-            results[0] if results else super()._launch(binding, values, scalars, ranges, evidence)
-        )
+        return results[0] if results else super().submit(binding, values, scalars, ranges, evidence)
 
     def _census_key(
         self, binding: Binding, scalars: tuple[Any, ...], ranges: Ranges, evidence: tuple[bool, ...]
@@ -118,9 +122,7 @@ class Reference(DirectSession, Barriers):
         text = self._census_texts[kernel, evidence]
         layout = [
             (g.address - start, *g[1:], group)
-            for g, (group, start, _) in zip(
-                binding.geometries, _groups(binding.geometries), strict=True
-            )
+            for g, (group, start, _) in zip(binding.geometries, _groups(binding), strict=True)
         ]
         return (
             text,
@@ -142,18 +144,16 @@ class Reference(DirectSession, Barriers):
         names = [array.name for array in plan.build.program.pointers]
         marks: dict[int, tuple[Array, int]] = {}
         arrays = zip(
-            binding.kernel.kernel.arrays,
-            binding.geometries,
-            _groups(binding.geometries),
-            strict=True,
+            binding.kernel.kernel.arrays, binding.geometries, _groups(binding), strict=True
         )
         for array, geometry, (group, start, stop) in arrays:
-            size = geometry.itemsize
+            unit = 1 if is_bytewise(array) else geometry.itemsize
             if group not in marks:
-                marks[group] = np.zeros((stop - start) // size + 8, np.uint8), size
-            if marks_of(array) in names:
-                pointers[names.index(marks_of(array))] = (
-                    marks[group][0].ctypes.data + (geometry.address - start) // size
+                marks[group] = np.zeros((stop - start) // unit + 8, np.uint8), geometry.itemsize
+            if (name := marks_of(flat(array))) in names:
+                names[position := names.index(name)] = ""  # its first field set the origin
+                pointers[position] = (
+                    marks[group][0].ctypes.data + (geometry.address - start) // unit
                 )
         starts = (*values[: len(binding.kernel.kernel.reductions)], 0)
         after = self.run(plan, pointers, results, scalars, starts)
@@ -165,14 +165,20 @@ class Reference(DirectSession, Barriers):
         return [*after, moved]
 
 
-def _groups(geometries: list[Geometry]) -> list[tuple[int, int, int]]:
-    """For each array: the first that overlaps it with the same item size, and their span."""
+def _groups(binding: Binding) -> list[tuple[int, int, int]]:
+    """For each array: the first that shares its marks, and their span.
+
+    Arrays share if their spans meet or they have one pointer, and their elements are alike.
+    """
+    geometries, arrays = binding.geometries, binding.kernel.kernel.arrays
     groups = [
         (k, *(g.span if g.size else (g.address, g.address))) for k, g in enumerate(geometries)
     ]
+    kinds = [(array.type.size, is_bytewise(array)) for array in arrays]
     for one, other in itertools.combinations(range(len(groups)), 2):
         a, b = groups[one], groups[other]
-        if geometries[one].itemsize == geometries[other].itemsize and a[1] < b[2] and b[1] < a[2]:
+        meet = (a[1] < b[2] and b[1] < a[2]) or flat(arrays[one]) == flat(arrays[other])
+        if meet and kinds[one] == kinds[other]:
             merged = (min(a[0], b[0]), min(a[1], b[1]), max(a[2], b[2]))
             groups = [merged if each in (a, b) else each for each in groups]
     return groups

@@ -61,15 +61,27 @@ def _arrays_in(name: str, value: Any) -> Iterator[tuple[str, Array]]:
         )
 
 
+def assign(target: Array, source: Array) -> None:
+    """NumPy would copy records one field at a time."""
+    whole = np.dtype((np.void, target.itemsize)) if target.dtype.names else target.dtype
+    np.asarray(target).view(whole)[...] = np.asarray(source).view(whole)
+
+
 def working_copy(array: Array, padded: bool) -> Array:
     """A copy whose start, and with `padded` each of whose long rows, is on a cache line."""
     shape = array.shape
-    if padded and array.ndim > 1 and shape[-1] * array.itemsize >= _SHORTEST_PADDED_ROW:
+    if (
+        padded
+        and array.ndim > 1
+        and not array.dtype.names
+        and shape[-1] * array.itemsize >= _SHORTEST_PADDED_ROW
+    ):
         line = max(1, _CACHE_LINE // array.itemsize)
         shape = (*shape[:-1], -(-shape[-1] // line) * line)
-    copy = aligned_array(shape, array.dtype)[..., : array.shape[-1]]
-    copy[...] = array
-    return copy
+    copy = aligned_array(shape, array.dtype)
+    copy = copy[..., : array.shape[-1]] if array.ndim else copy
+    assign(copy, array)
+    return copy.view(np.recarray) if isinstance(array, np.recarray) else copy
 
 
 def can_move(array: Array, others: Sequence[Array]) -> bool:

@@ -32,11 +32,20 @@ class _History:
         self.changes_needed |= bool(boxes.within(self.needed, box))
 
 
+def _frame_of(array: Array) -> Frame:
+    """A record's bytes are an axis, so that each field is a box."""
+    base = base_of(array)
+    frame = Frame.around(Geometry.of(base))
+    if base.dtype.names and not frame.shape[-1] % base.itemsize:
+        return frame._replace(
+            shape=(*frame.shape[:-1], frame.shape[-1] // base.itemsize, base.itemsize)
+        )
+    return frame
+
+
 class Usage:
     def __init__(self, arrays: Sequence[Array]) -> None:
-        self._frames = {
-            id(array): Frame.around(Geometry.of(base_of(array))) for array in arrays if array.size
-        }
+        self._frames = {id(array): _frame_of(array) for array in arrays if array.size}
         self._histories = {frame: _History(frame, [frame.whole]) for frame in self._frames.values()}
         self.sees_storage = False  # host code hands an array to code that may reshape it
 

@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from portamark.errors import UsageError, require_known
+from portamark.runtime.choices import SOURCE, parse_layout
 from portamark.runtime.offload import Offloaded
 
 PRECISIONS = ("float64", "float32")
@@ -28,6 +29,7 @@ class Workload:
     sizes: Mapping[str, Parameters]
     _: KW_ONLY
     precisions: Sequence[str] = PRECISIONS  # the first is the default
+    layouts: Sequence[str] = (SOURCE,)  # those that a run sweeps
     other_inputs: Sequence[Inputs] = ()  # verified too, and not timed
     answer: Callable[[Any], Any] = _number_or_none  # the headline value, from what is returned
     expected: Callable[..., float | None] | None = None  # (**parameters) gives the known answer
@@ -49,6 +51,10 @@ class Workload:
             require_known("precision", precision, PRECISIONS)
         if not all(map(callable, (self.inputs, *self.other_inputs))):
             raise UsageError("`inputs` must be a function: `inputs(rng, dtype, **parameters)`")
+        if not self.layouts or isinstance(self.layouts, str):
+            raise UsageError('`layouts` lists one or more, as in `("aos", "soa")`')
+        for layout in self.layouts:
+            parse_layout(layout)
         for name, parameters in self.sizes.items():
             self._check_size(name, parameters)
 

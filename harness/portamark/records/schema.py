@@ -47,7 +47,9 @@ class CaseRecord(Provenance):
     status: Status
     reason: str = ""
     time_samples: list[float] = field(default_factory=list)  # seconds a call, data resident
-    total_samples: list[float] = field(default_factory=list)  # seconds a call, with all copies
+    total_samples: list[float] = field(
+        default_factory=list
+    )  # seconds a call, with all copies and conversion
     bytes: int | None = None
     flops: int | None = None
     data_bytes: int | None = None  # the size of the arrays, which decides the cache level

@@ -21,6 +21,7 @@ from portamark.runtime.clauses import Claim
 from portamark.runtime.session import Session
 
 _NUMBERS = frozenset({bool, int, float, complex, str, bytes, type(None), range, type(...), type})
+_VIEWS = ARRAY_CLASSES | {np.void, np.record}
 _CONTAINERS = frozenset({tuple, list, dict, range, str})
 _DESCRIPTIONS = frozenset({"shape", "size", "ndim", "dtype", "itemsize", "nbytes", "strides", "T"})
 _READING_METHODS = frozenset(
@@ -43,7 +44,25 @@ def _is_inert(value: Any) -> bool:
 
 
 def _is_array(value: Any) -> bool:
-    return type(value) in ARRAY_CLASSES and not value.dtype.hasobject
+    """A single record counts, because it is a view of its array."""
+    return type(value) in _VIEWS and not value.dtype.hasobject
+
+
+def _is_field(owner: Any, name: str) -> bool:
+    """Whether `owner.name` is `owner[name]`."""
+    if type(owner) not in (np.recarray, np.record) or not _is_array(owner):
+        return False
+    return name in (owner.dtype.names or ()) and not hasattr(type(owner), name)
+
+
+class _AssignedField:
+    """Stands for `owner` in `owner.field = value`, where the value may be an array."""
+
+    def __init__(self, session: Barriers, owner: Any) -> None:
+        object.__setattr__(self, "items", session.items(owner))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        vars(self)["items"][name] = value
 
 
 class _Harmless:
@@ -68,7 +87,7 @@ class Barriers(Session):
 
     def exposed(self, value: Any, writes: bool = False) -> Any:
         if _is_array(value):
-            self.to_host(value, writes)
+            self.to_host(np.asarray(value), writes)
         elif not _is_inert(value):
             self.hand_back()
         return value
@@ -81,7 +100,10 @@ class Barriers(Session):
 
     def inspected(self, owner: Any, name: str) -> Any:
         """Before `owner.name` is read."""
-        if _is_array(owner):
+        if _is_field(owner, name):
+            self.items(owner).reach(name, writes=False)
+            free = True
+        elif _is_array(owner):
             free = name in _DESCRIPTIONS or callable(getattr(np.ndarray, name, None))
         else:
             free = (
@@ -92,6 +114,8 @@ class Barriers(Session):
         return owner if free else self.opaque(owner)
 
     def altered(self, owner: Any, name: str) -> Any:
+        if _is_field(owner, name):
+            return _AssignedField(self, owner)
         plain = type(owner).__setattr__ is _PLAIN_SETTER and _is_stored(owner, name)
         return owner if plain else self.opaque(owner)
 
@@ -103,9 +127,6 @@ class Barriers(Session):
 
     def updated_attributes(self, owner: Any) -> _UpdatedAttributes:
         return _UpdatedAttributes(self, owner)
-
-    def settle(self) -> None:
-        """Raise what any launch so far ran into."""
 
     def unpacked(self, value: Any, depth: int) -> Any:
         if depth and type(value) in (tuple, list):
@@ -199,14 +220,19 @@ class _Items:
 
     def _view(self, key: Any) -> Any:
         """The elements that `key` picks, if NumPy can give them without reading any."""
+        owner = np.asarray(self._owner)
+        if type(key) is str:
+            return owner[key] if key in (owner.dtype.names or ()) else None
         parts = key if type(key) is tuple else (key,)
+        if not isinstance(self._owner, np.ndarray):
+            return None  # a record's field by its number
         if not all(map(_is_inert, parts)) or any(
             isinstance(p, bool | np.bool_ | tuple | range | str) for p in parts
         ):
             return None
-        return self._owner[parts if any(part is ... for part in parts) else (*parts, ...)]
+        return owner[parts if any(part is ... for part in parts) else (*parts, ...)]
 
-    def _reach(self, key: Any, writes: bool) -> None:
+    def reach(self, key: Any, writes: bool) -> None:
         session, owner = self._session, self._owner
         view = self._view(key) if _is_array(owner) else None
         if view is None:
@@ -214,11 +240,11 @@ class _Items:
                 session.exposed(part)
             if type(owner) not in _CONTAINERS:
                 session.exposed(owner, writes)
-        elif writes or not view.ndim:
+        elif writes or not (view.ndim or view.dtype.names):
             session.to_host(view, writes)
 
     def __getitem__(self, key: Any) -> Any:
-        self._reach(key, writes=False)
+        self.reach(key, writes=False)
         item = self._owner[key]
         return _Updated(self._session, item) if self._updates else item
 
@@ -229,11 +255,11 @@ class _Items:
         if view is not None and not self._updates and _assigns_surely(view, value):
             self._session.to_host(view, writes=True, fills=True)
         else:
-            self._reach(key, writes=True)
+            self.reach(key, writes=True)
         self._owner[key] = value
 
     def __delitem__(self, key: Any) -> None:
-        self._reach(key, writes=True)
+        self.reach(key, writes=True)
         del self._owner[key]
 
 

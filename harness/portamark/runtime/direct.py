@@ -23,7 +23,7 @@ class DirectSession(Session):
         super().__init__()
         self.device, self._mapper = device, mapper
 
-    def _launch(
+    def submit(
         self,
         binding: Binding,
         values: Sequence[Any],

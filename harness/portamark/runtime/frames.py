@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from portamark.analysis.footprint import Box
+from portamark.backends.host import bytes_at
 from portamark.runtime.boxes import volume
 
 Array = np.ndarray[Any, Any]
@@ -63,9 +64,21 @@ class Geometry(NamedTuple):
             reach += stride * (count - 1)
         return False
 
+    @property
+    def is_dense(self) -> bool:
+        low, high = self.span
+        return self.size == high - low and not self.repeats_elements
+
     def cut(self, box: Box) -> Geometry:
         skipped = sum(start * stride for (start, _), stride in zip(box, self.strides, strict=True))
         return self._replace(address=self.address + skipped, shape=tuple(b - a for a, b in box))
+
+
+def unowned(geometry: Geometry, dtype: np.dtype[Any]) -> Array:
+    """An array over this memory that does not keep it alive."""
+    low, high = geometry.span
+    memory = bytes_at(low, high - low)
+    return np.ndarray(geometry.shape, dtype, memory, geometry.address - low, geometry.strides)
 
 
 def base_of(array: Array) -> Array:
@@ -85,7 +98,7 @@ class Frame(NamedTuple):
         """With the array's own axes if it fills its span, and otherwise with one."""
         low, high = geometry.span
         counts = [count for _, count in reversed(geometry.axes)] or [1]
-        if geometry.size != high - low or geometry.repeats_elements:
+        if not geometry.is_dense:
             return Frame(low, (high - low,))
         return Frame(low, (*counts[:-1], counts[-1] * geometry.itemsize))
 

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import operator
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
+from portamark import ir
 from portamark.analysis.flow import Flow
 from portamark.analysis.footprint import Footprint
 from portamark.analysis.races import Races
 from portamark.backends.device import Device
-from portamark.ir.walk import written_in
+from portamark.ir.fields import leaves
+from portamark.ir.walk import find, rewrite, written_in
 from portamark.language.loops import Translation
+from portamark.runtime.frames import Array
 from portamark.runtime.results import Results
+from portamark.transform.addressing import is_bytewise
 from portamark.transform.collapse import collapse
+from portamark.transform.registers import to_registers
 from portamark.transform.schedule import Schedule, Traits
 from portamark.transform.sequential import Sequential
 from portamark.transform.threads import Threads
@@ -32,22 +39,44 @@ def picker(positions: Sequence[int]) -> Callable[[Sequence[Any]], tuple[Any, ...
 
 class Analysed:
     def __init__(self, translation: Translation) -> None:
-        self.kernel = collapse(translation.kernel)
+        self.kernel = collapse(to_registers(translation.kernel))
         self.flow = Flow(self.kernel)
         self.footprint = Footprint(self.flow)
         self.races = Races(self.flow, self.footprint)
         self.array_slots = translation.array_slots
-        self.arrays, self.scalars = (
-            picker(translation.array_slots),
-            picker(translation.scalar_slots),
-        )
+        self.scalars = picker(translation.scalar_slots)
         written = written_in(self.kernel)
         self.written = [array.name in written for array in self.kernel.arrays]
         self._builds: dict[tuple[Device, Mapper, frozenset[int]], Build] = {}
+        self._placed: dict[tuple[ir.Array, ...], Analysed] = {}
+
+    def arrays(self, values: Sequence[Any]) -> list[Array]:
+        """Each of the kernel's arrays: an argument, or a field of one."""
+        return [
+            leaves(values[slot].dtype)[path].of(values[slot]) if path else values[slot]
+            for slot, path in self.array_slots
+        ]
+
+    def with_arrays(self, arrays: tuple[ir.Array, ...]) -> Analysed:
+        """The same kernel over other layouts. Indexes mean what they did, so the proofs hold."""
+        if arrays not in self._placed:
+            moved = dict(zip(self.kernel.arrays, arrays, strict=True))
+
+            def rule(node: ir.Node) -> ir.Node | None:
+                if isinstance(node, ir.Load | ir.Store | ir.Atomic) and node.array in moved:
+                    return replace(node, array=moved[node.array])
+                return None
+
+            placed = copy.copy(self)
+            placed.kernel = replace(rewrite(self.kernel, rule), arrays=arrays)
+            placed.flow, placed._builds, placed._placed = Flow(placed.kernel), {}, {}
+            self._placed[arrays] = placed
+        return self._placed[arrays]
 
     def schedule(self, traits: Traits, mapper: Mapper, evidence: tuple[bool, ...]) -> Schedule:
         own = Threads if traits.is_gpu else Tiles
-        mapper = mapper or (own if self.kernel.loops else Sequential)
+        unaligned = any(is_bytewise(atomic.array) for atomic in find(self.kernel, ir.Atomic))
+        mapper = mapper or (own if self.kernel.loops and not unaligned else Sequential)
         return mapper(self.flow, self.footprint.proved(evidence), traits)
 
     def build(self, device: Device, mapper: Mapper, evidence: tuple[bool, ...]) -> Build:
@@ -67,6 +96,7 @@ class Build:
 
     def __init__(self, device: Device, scheduled: Callable[[], Schedule]) -> None:
         started = time.perf_counter()
+        self.device = device
         self.schedule = schedule = scheduled()
         self.program, kernel = schedule.program, schedule.kernel
         self.text = device.text(self.program)

@@ -15,6 +15,8 @@ import numpy as np
 from portamark.backends.device import Device, DeviceWithMemory
 from portamark.backends.targets import find_target, open_device
 from portamark.errors import UsageError, require_known
+from portamark.runtime.arranging import ArrangingSession
+from portamark.runtime.choices import SOURCE, parse_layout
 from portamark.runtime.direct import DirectSession
 from portamark.runtime.frames import Array
 from portamark.runtime.granularities import DEFAULT_GRANULARITY, GRANULARITIES
@@ -24,22 +26,24 @@ from portamark.runtime.session import Compiled, Joins, Session
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
-# Layouts rearrange records. Plain arrays are the same under all of them.
-LAYOUTS = ("source", "aos", "soa", "aosoa")
-
 
 @dataclass(frozen=True)
 class Setting:
     """How calls run. Functions with one setting can share a `resident` block."""
 
     device: Device
-    layout: str = "source"
+    layout: str = SOURCE
     offload: str = DEFAULT_GRANULARITY
 
-    def open(self) -> Session:
+    def open(self, compiled: Compiled) -> Session:
+        inner: Session
         if isinstance(self.device, DeviceWithMemory):
-            return QueuedSession(self.device, GRANULARITIES[self.offload])
-        return DirectSession(self.device)
+            inner = QueuedSession(self.device, GRANULARITIES[self.offload])
+        else:
+            inner = DirectSession(self.device)
+            if self.layout == SOURCE and not compiled.moves_data:
+                return inner
+        return ArrangingSession(inner, self.device.target, self.layout)
 
 
 Blocks = tuple[tuple[Setting, Session], ...]
@@ -90,7 +94,7 @@ class Variant(Generic[Parameters, Result]):
             shared = self._shared_session(blocks)
             token = _resident.set(())  # plain Python that this call runs must see current arrays
         try:
-            session = shared or self.setting.open()
+            session = shared or self.setting.open(self._compiled)
             try:
                 result: Result = session.call(self._compiled, *args, **keywords)
                 return result
@@ -102,9 +106,13 @@ class Variant(Generic[Parameters, Result]):
 
     def _shared_session(self, blocks: Blocks) -> Session | None:
         """The innermost block with this setting. Any other hands its arrays back first."""
-        shared = next(
-            (session for setting, session in reversed(blocks) if setting == self.setting), None
+        fitting = (
+            session
+            for setting, session in reversed(blocks)
+            if setting == self.setting
+            and not (session.mode == "direct" and self._compiled.moves_data)
         )
+        shared = next(fitting, None)
         for _, session in blocks:
             if session is not shared:
                 session.hand_back()
@@ -121,7 +129,7 @@ class Variant(Generic[Parameters, Result]):
         blocks = _resident.get() or ()
         for _, outer in blocks:
             outer.hand_back()
-        session = self.setting.open()
+        session = self.setting.open(self._compiled)
         token = _resident.set((*blocks, (self.setting, session)))
         try:
             session.keep(arrays)
@@ -162,7 +170,7 @@ class Offloaded(Joins, Generic[Parameters, Result]):
         device: str | int | None = None,
     ) -> Variant[Parameters, Result]:
         """This function on `cpu`, `opencl` or `cuda`. `portamark devices` names the devices."""
-        layout = require_known("layout", layout or "source", LAYOUTS)
+        parse_layout(layout := layout or SOURCE)
         offload = require_known("granularity", offload or DEFAULT_GRANULARITY, GRANULARITIES)
         return Variant(self, Setting(open_device(find_target(backend, device)), layout, offload))
 

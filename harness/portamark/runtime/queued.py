@@ -27,7 +27,7 @@ class QueuedSession(Barriers):
         self._kept: Sequence[Array] = ()
         self._uses_others = False  # than the kept arrays, since the last call ended
 
-    def _launch(
+    def submit(
         self,
         binding: Binding,
         values: Sequence[Any],
@@ -38,9 +38,9 @@ class QueuedSession(Barriers):
         if error := binding.too_large(scalars):
             raise error
         kernel, kept = binding.kernel, self._executor.kept
-        regions = kernel.footprint.regions(*ranges, *scalars, *binding.extents)
+        regions = binding.regions(ranges, scalars)
         starts = values[: len(kernel.kernel.reductions)]
-        launch = Launch(binding, kernel.arrays(values), scalars, ranges, evidence, regions, starts)
+        launch = Launch(binding, binding.arrays(values), scalars, ranges, evidence, regions, starts)
         self._uses_others = self._uses_others or any(
             each not in kept for each in binding.geometries
         )
@@ -77,19 +77,16 @@ class QueuedSession(Barriers):
             self._uses_others = self._uses_others or geometry not in self._executor.kept
             mirror.to_device((covered(mirror.frame, geometry) or (mirror.frame.whole,))[0])
 
-    def keep(self, arrays: Sequence[Array]) -> None:
+    def pin(self, arrays: Sequence[Array]) -> None:
         self._kept = arrays
         self._executor.kept = [Geometry.of(array) for array in arrays if array.size]
-        for array in arrays:
-            self.to_device(array)
-        self._executor.release()
 
     def hand_back(self) -> None:
         self.settle()
         self._executor.mirrors.hand_back()
 
-    def end_call(self) -> None:
-        if self._uses_others:
+    def end_call(self, always: bool = False) -> None:
+        if always or self._uses_others:
             self._uses_others = False
             try:
                 self._drain()

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from types import MethodType
 from typing import Any, ClassVar
 
 from portamark.analysis.footprint import Ranges
 from portamark.errors import SourceError
 from portamark.language.barriers import SESSION
+from portamark.language.captures import global_of
 from portamark.language.directives import Clause
 from portamark.language.host import HostFunction, Mode
 from portamark.language.loops import Loop
+from portamark.language.transforms import Transform
+from portamark.runtime.choices import check_once
 from portamark.runtime.clauses import Claim, arrays_of
 from portamark.runtime.frames import Array
 from portamark.runtime.kernels import Build
+from portamark.runtime.mirrors import Traffic
 from portamark.runtime.sites import Binding, Site
 
 
@@ -28,6 +33,23 @@ class Compiled:
         self.host = HostFunction(function)
         self._sites = [Site(site) if isinstance(site, Loop) else site for site in self.host.sites]
         self._code: dict[Mode, Callable[..., Any]] = {}
+
+    @cached_property
+    def reach(self) -> list[Compiled]:
+        """This function, and the offloaded ones that it names, directly or not."""
+        found = [self]
+        for compiled in found:
+            function = compiled.host.function
+            for name in (*function.__code__.co_names, *function.__code__.co_freevars):
+                with contextlib.suppress(AttributeError, ValueError):  # not a global, or not yet
+                    named = global_of(function, name)
+                    if isinstance(named, Joins) and named.compiled not in found:
+                        found.append(named.compiled)
+        return found
+
+    @cached_property
+    def moves_data(self) -> bool:
+        return any(each.moves_data for c in self.reach for each in c.host.transforms.values())
 
     def code(self, mode: Mode) -> Callable[..., Any]:
         if mode not in self._code:
@@ -45,6 +67,8 @@ class Session(ABC):
     """Rewritten host code calls `launch`, `callee`, `data` and `update`."""
 
     mode: ClassVar[Mode]
+    traffic = Traffic()  # a session that copies has its own
+    converts = False  # whether it has changed an array's layout
 
     def __init__(self) -> None:
         self.launches = 0
@@ -56,11 +80,17 @@ class Session(ABC):
         return compiled.code(self.mode)(*args, **keywords)
 
     def callee(self, function: Any) -> Any:
-        if isinstance(function, Joins):
-            return partial(self.call, function.compiled)
-        if type(function) is MethodType and isinstance(function.__func__, Joins):
-            return partial(self.call, function.__func__.compiled, function.__self__)
-        return function
+        is_method = type(function) is MethodType
+        offloaded = function.__func__ if is_method else function
+        if not isinstance(offloaded, Joins) or (
+            self.mode == "direct" and offloaded.compiled.moves_data
+        ):
+            return function  # with no barriers here, a callee with layouts needs its own session
+        return partial(self.call, offloaded.compiled, *[function.__self__] if is_method else ())
+
+    def transform(self, transform: Transform, *values: Sequence[Any]) -> None:
+        """A session that leaves arrays as they are still reports a directive's mistakes."""
+        check_once(transform, values)
 
     def data(self, clause: Clause, *values: Any) -> Claim:
         return Claim(clause, values, self._claims)
@@ -87,17 +117,17 @@ class Session(ABC):
         if not all(ranges):
             return roots[: site.result_count]
         if self._claims:
-            regions = binding.kernel.footprint.regions(*ranges, *scalars, *binding.extents)
+            regions = binding.regions(ranges, scalars)
             for claim in self._claims:
-                claim.check(binding.kernel, binding.kernel.arrays(values), regions)
+                claim.check(binding.kernel, binding.arrays(values), regions)
         self.launches += 1
         try:
-            return self._launch(binding, values, scalars, ranges, evidence)
+            return self.submit(binding, values, scalars, ranges, evidence)
         except (struct.error, OverflowError) as error:
             raise binding.too_large(scalars) or error from None
 
     @abstractmethod
-    def _launch(
+    def submit(
         self,
         binding: Binding,
         values: Sequence[Any],
@@ -107,6 +137,13 @@ class Session(ABC):
     ) -> Sequence[Any]:
         """`values` starts with the values that the reduction variables have before the loop."""
 
+    def keep(self, arrays: Sequence[Array]) -> None:
+        """Put these arrays on the device, and leave them there between calls."""
+        self.pin(arrays)
+        for array in arrays:
+            self.to_device(array)
+        self.end_call(always=True)
+
     # Sessions on the host's own memory have nothing to do for the rest.
 
     def to_host(self, array: Array, writes: bool = False, fills: bool = False) -> None:  # noqa: B027
@@ -115,14 +152,17 @@ class Session(ABC):
     def to_device(self, array: Array) -> None:  # noqa: B027
         """Make `array` current on the device."""
 
-    def keep(self, arrays: Sequence[Array]) -> None:  # noqa: B027
-        """Put these arrays on the device, and leave them there between calls."""
+    def pin(self, arrays: Sequence[Array]) -> None:  # noqa: B027
+        """Leave on the device, between calls, whatever of these arrays gets there."""
+
+    def settle(self) -> None:  # noqa: B027
+        """Raise what any launch so far ran into."""
 
     def hand_back(self) -> None:  # noqa: B027
         """Make every array current for host code, which may change any of them."""
 
-    def end_call(self) -> None:  # noqa: B027
-        """Hand back the arrays that are not kept."""
+    def end_call(self, always: bool = False) -> None:  # noqa: B027
+        """Hand back the arrays that are not kept. Unless `always`, only if any has been used."""
 
     def finish(self) -> None:  # noqa: B027
         """Wait for every launch so far."""

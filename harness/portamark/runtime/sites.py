@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from portamark.analysis.footprint import Ranges
+from portamark.analysis.flow import extents
+from portamark.analysis.footprint import Ranges, Region
 from portamark.backends.device import Device
 from portamark.errors import SourceError, UsageError
 from portamark.language.captures import kind_of, unit_axis
 from portamark.language.loops import Loop
+from portamark.language.records import alignment
 from portamark.runtime.frames import Array, Geometry, address_of
 from portamark.runtime.kernels import Analysed, Build, Mapper
-from portamark.transform.addressing import origin, stride
+from portamark.transform.addressing import origin, placement_of, stride
 from portamark.transform.schedule import FAULT_BASE, SLOT_BYTES, Grid
 
 _MAX_REMEMBERED = 4096
@@ -73,12 +75,12 @@ class Site:
     def _new_binding(self, roots: tuple[Any, ...]) -> Binding:
         kernel = self._kernel(roots, {})
         values = self.captures.resolve(roots)
-        aliases = _check_arrays(kernel, kernel.arrays(values))
+        aliases = _check_arrays(kernel, values)
         if not aliases:
-            return Binding(kernel, kernel.arrays(values), "")
+            return Binding(kernel, kernel.arrays(values))
         names = {
-            slot: _label(array.name)
-            for slot, array in zip(kernel.array_slots, kernel.kernel.arrays, strict=True)
+            slot: _label(array.name).removesuffix("".join(f".{field}" for field in path))
+            for (slot, path), array in zip(kernel.array_slots, kernel.kernel.arrays, strict=True)
         }
         note = "; ".join(
             f"`{names[one]}` and `{names[other]}` are one array" for one, other in aliases.items()
@@ -93,7 +95,7 @@ class Site:
         def key() -> tuple[object, ...]:
             values = self.captures.resolve(roots)
             kinds = [
-                (type(v), v.dtype, v.ndim, unit_axis(v))
+                (type(v), v.dtype, v.ndim, unit_axis(v), alignment(v))
                 if isinstance(v, np.ndarray)
                 else kind_of(v)
                 for v in values
@@ -124,30 +126,29 @@ def _with_note(error: SourceError, note: str) -> SourceError:
     return SourceError(error.where, f"{error.problem} ({note})", error.mend) if note else error
 
 
-def _check_arrays(kernel: Analysed, arrays: Sequence[Array]) -> dict[int, int]:
+def _check_arrays(kernel: Analysed, values: Sequence[Any]) -> dict[int, int]:
     """Refuse what has no parallel meaning. Give the slots of arrays that were passed twice."""
     aliases: dict[int, int] = {}
-    names, slots = [_label(array.name) for array in kernel.kernel.arrays], kernel.array_slots
+    arrays, slots = kernel.arrays(values), [slot for slot, _ in kernel.array_slots]
+    names = [_label(array.name) for array in kernel.kernel.arrays]
+    wholes = [(Geometry.of(values[slot]), values[slot].dtype) for slot in slots]
     for position, (array, name) in enumerate(zip(arrays, names, strict=True)):
-        geometry, written = Geometry.of(array), kernel.written[position]
-        if any(
-            part % array.itemsize for part in (geometry.address, *(s for s, _ in geometry.axes))
-        ):
-            raise UsageError(f"`{name}` is not aligned for its dtype: pass a copy of it")
+        written = kernel.written[position]
         if written and not array.flags.writeable:
             raise UsageError(f"`{name}` is read-only, and the loop stores into it")
-        if written and array.size and geometry.repeats_elements:
+        if written and array.size and Geometry.of(array).repeats_elements:
             raise UsageError(f"elements of `{name}` share memory, and the loop stores into it")
         for earlier, other in enumerate(arrays[:position]):
-            if not (written or kernel.written[earlier]) or not share_memory(array, other):
+            at_risk = slots[earlier] != slots[position] and (written or kernel.written[earlier])
+            if not at_risk or not share_memory(array, other):
                 continue
-            if geometry != Geometry.of(other) or array.dtype != other.dtype:
+            if wholes[earlier] != wholes[position]:
                 raise UsageError(
                     f"`{names[earlier]}` and `{name}` overlap in memory, and the loop stores into "
                     f"`{name if written else names[earlier]}`: pass a copy of one of them"
                 )
-            first = next(k for k, each in enumerate(arrays) if Geometry.of(each) == geometry)
-            aliases |= {slots[k]: slots[first] for k in (earlier, position) if k != first}
+            first = slots[wholes.index(wholes[position])]
+            aliases |= {slots[k]: first for k in (earlier, position) if slots[k] != first}
     return aliases
 
 
@@ -171,12 +172,31 @@ class Plan(NamedTuple):
 class Binding:
     """A kernel, for arrays of known addresses, shapes and strides."""
 
-    def __init__(self, kernel: Analysed, arrays: Sequence[Array], note: str) -> None:
+    def __init__(
+        self,
+        kernel: Analysed,
+        arrays: Sequence[Array],
+        note: str = "",
+        shapes: Sequence[tuple[int, ...]] = (),
+    ) -> None:
+        """`arrays` have an axis for each digit. `shapes` are the source's, if those differ."""
         self.kernel, self._note = kernel, note
         self.geometries = [Geometry.of(array) for array in arrays]
-        self.extents = tuple(extent for array in arrays for extent in array.shape)
+        self.shapes = shapes or [array.shape for array in arrays]
+        pairs = zip(kernel.kernel.arrays, self.shapes, strict=True)
+        self.extents = tuple(
+            n for array, shape in pairs for n in shape[: array.rank - len(array.inner)]
+        )
         self.plans: dict[Hashable, Any] = {}  # sessions keep what they work out here
         self._survey, self._scalars = kernel.footprint.survey, kernel.scalars
+
+    def arrays(self, values: Sequence[Any]) -> Sequence[Array]:
+        """For each of the kernel's arrays, one that keeps its memory alive and has the same base."""
+        return self.kernel.arrays(values)
+
+    def regions(self, ranges: Ranges, scalars: Sequence[Any]) -> Sequence[Region]:
+        """In the axes of `geometries`."""
+        return self.kernel.footprint.regions(*ranges, *scalars, *self.extents)
 
     def survey(
         self, span: range, values: Sequence[Any]
@@ -204,19 +224,21 @@ class Binding:
         build, arrays = self.kernel.build(device, mapper, evidence), self.kernel.kernel.arrays
         grid, values = build.schedule.launch(ranges, sum(each.size for each in self.geometries))
         values[FAULT_BASE.name] = build.fault_base or 0
+        values |= {
+            var.name: n for var, n in zip(extents(self.kernel.kernel), self.extents, strict=True)
+        }
         positions: dict[str, int | None] = {}
-        for position, (array, geometry, base) in enumerate(
-            zip(arrays, self.geometries, bases, strict=True)
-        ):
+        for position, (array, geometry) in enumerate(zip(arrays, self.geometries, strict=True)):
+            placement = placement_of(array)
+            if placement.memory in positions:
+                continue  # fields that share a pointer
             # Any access to an empty array fails its check, and then lands in the results buffer.
-            empty, size = not geometry.size, geometry.itemsize
-            positions[array.name] = None if empty else position
-            values[origin(array).name] = (SLOT_BYTES if empty else geometry.address - base) // size
-            for axis, (extent, step) in enumerate(
-                zip(geometry.shape, geometry.strides, strict=True)
-            ):
-                values[f"{array.name}.n{axis}"] = extent
-                values[stride(array, axis).name] = 0 if empty else step // size
+            empty, unit = not geometry.size, 1 if placement.bytewise else geometry.itemsize
+            positions[placement.memory] = None if empty else position
+            distance = SLOT_BYTES if empty else geometry.address - bases[position]
+            values[origin(placement).name] = distance // unit - placement.offset
+            for digit, step in enumerate(geometry.strides):
+                values[stride(placement, digit).name] = 0 if empty else step // unit
         placed = tuple(values[name] for name in build.placed)
         pointers = tuple(positions.get(array.name) for array in build.program.pointers)
         return Plan(build, grid, math.prod(grid.groups), placed, pointers)

@@ -10,6 +10,8 @@ from portamark.analysis.flow import Flow, jumps
 from portamark.analysis.formula import is_computable
 from portamark.ir.walk import memory_accesses
 
+_SHORT = 32
+
 
 def collapse(kernel: ir.Kernel) -> ir.Kernel:
     """Take in each rectangular inner loop that is marked, or proved, independent."""
@@ -20,10 +22,18 @@ def collapse(kernel: ir.Kernel) -> ir.Kernel:
         rectangular = all(is_computable(bound, flow.scalars) for bound in bounds)
         if inner.order == "sequential" or not rectangular or jumps(inner.body, ir.Break):
             break
-        if inner.order != "independent" and not _last_is_independent(flow):
+        if inner.order != "independent" and (
+            _is_short(inner.range) or not _last_is_independent(flow)
+        ):
             break
         kernel = wider
     return kernel
+
+
+def _is_short(loop: ir.Range) -> bool:
+    """A loop over a record's components belongs with its record."""
+    ends = [int(end.value) for end in (loop.start, loop.stop) if isinstance(end, ir.Const)]
+    return len(ends) == 2 and abs(ends[1] - ends[0]) <= _SHORT
 
 
 def _last_is_independent(flow: Flow) -> bool:

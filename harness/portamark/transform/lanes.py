@@ -1,17 +1,21 @@
 """Running neighbouring iterations of a parallel loop in the lanes of a vector.
 
-Branches become masks, and inner loops with the same bounds in every lane stay loops. A body that
-would need gathers, calls or run-time checks is left to the backend's own compiler.
+Branches become masks, and inner loops with the same bounds in every lane stay loops. Elements that
+are not adjacent are gathered, where enough arithmetic pays for it. A body with `while`, atomics or
+library calls is left to the backend's own compiler.
 """
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from portamark import ir
+from portamark.analysis.linear import linear
 from portamark.ir import build
-from portamark.ir.functions import EXACT_MATH, identity
+from portamark.ir.functions import EXACT_MATH, FAULT, identity
 from portamark.ir.walk import (
     assigned_in,
     children,
@@ -23,8 +27,20 @@ from portamark.ir.walk import (
     substitute,
     walk,
 )
+from portamark.transform.addressing import is_bytewise, unblocked
+from portamark.transform.checks import FAILED
+from portamark.transform.reach import (
+    Adjacent,
+    Reach,
+    Scattered,
+    Stepped,
+    Straddling,
+    blocks_in,
+    reach,
+)
 
 _LANE_CALLS = EXACT_MATH | {"min", "max", "abs"}
+_MAX_MASKED_GATHERS = 16  # more would double the compile time, for two vectors a row
 
 
 class NotVectorisedError(Exception):
@@ -58,12 +74,40 @@ class Lanes:
         self._once = {n for n, k in Counter(v.name for v in assigned_in(body)).items() if k == 1}
         self._strides: dict[str, int | None] = {var.name: 1}  # from lane to lane; None if irregular
         self._serial = 0
+        self._before: list[ir.Stmt] = []  # what the statement at hand needs done first
         self._refuse_what_has_no_lanes()
         while self._classify(body, diverged=False):
             pass
+        self._settled = self._definitions()
+        self._in_blocks = any(self._stride(call.args[0]) != 0 for call, _, _ in blocks_in(body))
         loaded = {load.array for load in find(body, ir.Load)}
-        self.streamed = [s for s in body if isinstance(s, ir.Store) and s.array not in loaded]
+        stores = [store for store in self._stored_once(body, set()) if store.array not in loaded]
+        self.streamed = [store for store in stores if self._reach(store, _Mask()) == Adjacent()]
         self._block(body, _Mask(), None)
+
+    def _definitions(self) -> dict[str, ir.Expr]:
+        """The value of each integer variable that has only one, and that no load gives it."""
+        settled: dict[str, ir.Expr] = {}
+        for each in find(self.body, ir.Assign):
+            if each.target.name in self._once and self._stride(each.target) is not None:
+                value = substitute(each.value, settled)
+                if (
+                    each.target.type.is_integer
+                    and not contains(value, ir.Load)
+                    and not next(islice(walk(value), 64, None), None)
+                ):
+                    settled[each.target.name] = value
+        return settled
+
+    def _stored_once(self, block: ir.Block, counters: set[str]) -> Iterator[ir.Store]:
+        """The stores that always run, and that no inner loop repeats on one element."""
+        for each in block:
+            if isinstance(each, ir.For):
+                yield from self._stored_once(each.body, counters | {each.range.var.name})
+            elif isinstance(each, ir.Store) and counters <= names_in(
+                substitute(each.index, self._settled)
+            ):
+                yield each
 
     def _refuse_what_has_no_lanes(self) -> None:
         for node in walk(self.body):
@@ -72,10 +116,10 @@ class Lanes:
                     raise NotVectorisedError("it has `while`, `break` or `continue`")
                 case ir.Atomic():
                     raise NotVectorisedError("it has an atomic update")
-                case ir.Call(name) if name.startswith("checked_"):
-                    raise NotVectorisedError("an index or a value is checked in the kernel")
                 case ir.Load(array) | ir.Store(array) if array.shape:
                     raise NotVectorisedError("it has a local array")
+                case ir.Load(array) | ir.Store(array) if is_bytewise(array):
+                    raise NotVectorisedError("its records are packed, so fields are not aligned")
 
     def _classify(self, block: ir.Block, diverged: bool) -> bool:
         """Move variables towards irregular, and tell whether any moved."""
@@ -114,13 +158,28 @@ class Lanes:
     def widened(self, var: ir.Var) -> ir.Var:
         return ir.Var(var.name, var.type.with_lanes(self.count))
 
-    def loop(self, start: ir.Expr, stop: ir.Expr, streaming: ir.Expr, edge: ir.Block) -> ir.Block:
-        """The loop over `start:stop`. Without masks, its ends run the scalar body `edge`."""
+    def loop(
+        self,
+        start: ir.Expr,
+        stop: ir.Expr,
+        streaming: ir.Expr,
+        edge: ir.Block,
+        improve: Callable[[ir.Block], ir.Block],
+    ) -> ir.Block:
+        """The loop over `start:stop`. Without masks, its ends run the scalar body `edge`.
+
+        `improve` rewrites the body for whole vectors.
+        """
         var, count = self.var, self.count
         after = build.add(var, count)
-        whole = (*self._begin(), *self._block(self.body, _Mask(), streaming), ir.Assign(var, after))
+        whole = (
+            *self._begin(),
+            *improve(self._block(self.body, _Mask(), streaming)),
+            ir.Assign(var, after),
+        )
         inside = ir.Forever((ir.If(build.binary(">", after, stop), (ir.Break(),)), *whole))
-        if self._masks:
+        gathers = sum(isinstance(self.reach(a), Stepped) for a in memory_accesses(self.body))
+        if self._masks and gathers <= _MAX_MASKED_GATHERS:
             mask = ir.Var("inside#edge", build.TRUE.type.with_lanes(count))
             place, ends = (
                 self._vector(var, _Mask()),
@@ -147,15 +206,13 @@ class Lanes:
 
     def _aligned(self, start: ir.Expr) -> ir.Expr:
         """The iteration at or before `start` whose leading access begins a vector in memory."""
-        settled = {self.var.name: start}
-        for statement in self.body:
-            if isinstance(statement, ir.Assign) and statement.target.name in self._once:
-                settled[statement.target.name] = substitute(statement.value, settled)
+        if self._in_blocks:
+            return build.subtract(start, build.binary("&", start, self.count - 1))
         inner = {var.name for var in assigned_in(self.body)}
         accesses: list[ir.Load | ir.Store] = [*self.streamed, *find(self.body, ir.Store)]
         accesses += find(self.body, ir.Load)
         for access in accesses:
-            index = substitute(access.index, settled)
+            index = substitute(substitute(access.index, self._settled), {self.var.name: start})
             if (
                 self._stride(access.index[0]) == 1
                 and not contains(index, ir.Load)
@@ -184,9 +241,17 @@ class Lanes:
         return ir.Cast(value, value.type.with_lanes(self.count))
 
     def _block(self, block: ir.Block, mask: _Mask, streaming: ir.Expr | None) -> ir.Block:
-        return tuple(
-            each for statement in block for each in self._statement(statement, mask, streaming)
-        )
+        done: list[ir.Stmt] = []
+        outer, self._before = self._before, done
+        for statement in block:
+            done += list(self._statement(statement, mask, streaming))
+        self._before = outer
+        return tuple(done)
+
+    def _held(self, name: str, value: ir.Expr) -> ir.Var:
+        self._serial += 1
+        self._before.append(ir.Assign(held := ir.Var(f"{name}#m{self._serial}", value.type), value))
+        return held
 
     def _statement(self, node: ir.Stmt, mask: _Mask, streaming: ir.Expr | None) -> ir.Block:
         match node:
@@ -195,10 +260,8 @@ class Lanes:
                 if mask.branch is not None and target.name not in self._once:
                     value = ir.Select(mask.branch, value, wide)
                 return (ir.Assign(wide, value),)
-            case ir.Store(array, index, value):
-                self._require_adjacent(node, mask)
-                bypass = streaming if node in self.streamed else None
-                return (ir.Store(array, index, self._vector(value, mask), mask.lanes, bypass),)
+            case ir.Store():
+                return self._store(node, mask, streaming if node in self.streamed else None)
             case ir.Reduce(op, target, value):
                 value = self._vector(value, mask)
                 if mask.lanes is not None:
@@ -215,37 +278,96 @@ class Lanes:
             case ir.For(loop, body):
                 if any(self._stride(bound) != 0 for bound in (loop.start, loop.stop, loop.step)):
                     raise NotVectorisedError("an inner loop's bounds differ between iterations")
-                return (replace(node, body=self._block(body, mask, None)),)
+                return (replace(node, body=self._block(body, mask, streaming)),)
         return (node,)
 
     def _diverge(self, branch: ir.If, mask: _Mask) -> ir.Block:
-        self._serial += 1
-        test = self._vector(branch.condition, mask)
-        taken = ir.Var(f"taken#m{self._serial}", test.type)
-        block: list[ir.Stmt] = [ir.Assign(taken, test)]
+        taken = self._held("taken", self._vector(branch.condition, mask))
+        block: list[ir.Stmt] = []
         for side, holds in ((branch.then, taken), (branch.otherwise, ir.Unary("not", taken))):
             if side:
                 inner = mask.given(holds)
                 block.append(ir.If(_any(inner), self._block(side, inner, None)))
         return tuple(block)
 
-    def _require_adjacent(self, access: ir.Load | ir.Store, mask: _Mask) -> None:
-        if self._stride(access.index[0]) != 1:
+    def reach(self, access: ir.Load | ir.Store | ir.Atomic) -> Reach:
+        return reach(access.index[0], self._stride, self._shift, self.count)
+
+    def varies(self, value: ir.Expr) -> bool:
+        return self._stride(value) != 0
+
+    def resolved(self, value: ir.Expr) -> ir.Expr:
+        return substitute(value, self._settled)
+
+    def locate(self, access: ir.Load | ir.Store) -> tuple[Hashable, int]:
+        """What an access has in common with those to its neighbours, and its own offset."""
+        offset = self.resolved(access.index[0])
+        form, changing = linear(offset), {var.name for var in assigned_in(self.body)} - self._once
+        if contains(offset, ir.Load) or names_in(offset) & changing:
+            return (access.array, form), form.constant  # equal terms need not have equal values
+        return (access.array, form.terms), form.constant
+
+    def _shift(self, value: ir.Expr) -> int | None:
+        form = linear(substitute(value, self._settled)) - linear(self.var)
+        return None if form.terms else form.constant % self.count
+
+    def _reach(self, access: ir.Load | ir.Store, mask: _Mask) -> Reach:
+        found = self.reach(access)
+        if found == Scattered() and isinstance(access, ir.Store):
             name = access.array.name.partition("#")[0]
             raise NotVectorisedError(
-                f"neighbouring iterations do not use adjacent elements of `{name}`"
+                f"neighbouring iterations store scattered elements of `{name}`"
             )
         if mask.branch is not None and not self._masks:
             raise NotVectorisedError("the device cannot mask an access under a condition")
+        if mask.lazy and found != Scattered() and _may_fail(access.index):
+            raise NotVectorisedError("a conditional value has an offset from memory")
+        return found
+
+    def _halves(
+        self, index: tuple[ir.Expr, ...], blocks: Straddling, mask: _Mask
+    ) -> list[tuple[tuple[ir.Expr, ...], _Mask]]:
+        """Where each of the two blocks' lanes are, and which they are."""
+        kind = ir.Type("int32", lanes=self.count)
+        lanes = ir.Cast(ir.Call("ramp", (build.ZERO,), self.var.type.with_lanes(self.count)), kind)
+        room = build.subtract(blocks.lanes, build.binary("%", blocks.record, blocks.lanes))
+        first = ir.Binary("<", lanes, self._spread(build.cast(room, kind.with_lanes(1))))
+        beyond = (build.add(*index, blocks.skip),)
+        return [(index, mask.given(first)), (beyond, mask.given(ir.Unary("not", first)))]
+
+    def _load(self, load: ir.Load, mask: _Mask) -> ir.Expr:
+        found = self._reach(load, mask)
+        if found == Scattered():
+            offsets = self._vector(unblocked(load.index)[0], mask)
+            return ir.Load(load.array, (offsets,), self.count, mask.lanes)
+        if not isinstance(found, Straddling):
+            step = found.step if isinstance(found, Stepped) else None
+            return ir.Load(load.array, load.index, self.count, mask.lanes, step)
+        halves = self._halves(load.index, found, mask)
+        first, second = (
+            ir.Load(load.array, index, self.count, half.lanes if self._masks else None)
+            for index, half in halves
+        )
+        assert halves[0][1].lanes is not None
+        return ir.Select(halves[0][1].lanes, first, second)
+
+    def _store(self, store: ir.Store, mask: _Mask, streaming: ir.Expr | None) -> ir.Block:
+        found, value = self._reach(store, mask), self._vector(store.value, mask)
+        if not isinstance(found, Straddling):
+            step = found.step if isinstance(found, Stepped) else None
+            return (ir.Store(store.array, store.index, value, mask.lanes, streaming, step),)
+        held = self._held("stored", value)
+        halves = self._halves(store.index, found, mask)
+        return tuple(ir.Store(store.array, index, held, half.lanes) for index, half in halves)
 
     def _vector(self, value: ir.Expr, mask: _Mask) -> ir.Expr:
         step, kind = self._stride(value), value.type.with_lanes(self.count)
         if step == 0:
-            if mask.lazy and memory_accesses(value):
+            if mask.lazy and _may_fail(value):
                 value = ir.Select(_any(mask), value, identity("+", value.type))
             return self._spread(value)
         if step is not None:
-            if mask.lazy and memory_accesses(value):
+            if mask.lazy and _may_fail(value):
                 raise NotVectorisedError("a conditional value has an offset from memory")
             ramp: ir.Expr = ir.Call("ramp", (value if step == 1 else build.ZERO,), kind)
             scaled = ir.Binary("*", ramp, self._spread(build.integer(step)))
@@ -256,11 +378,8 @@ class Lanes:
         match value:
             case ir.Var():
                 return self.widened(value)
-            case ir.Load(array, index):
-                self._require_adjacent(value, mask)
-                if mask.lazy and memory_accesses(index):
-                    raise NotVectorisedError("a conditional value has an offset from memory")
-                return ir.Load(array, index, self.count, mask.lanes)
+            case ir.Load():
+                return self._load(value, mask)
             case ir.Select(condition, then, otherwise):
                 test = self._vector(condition, mask)
                 then = self._vector(then, mask.given(test, lazy=True))
@@ -277,9 +396,50 @@ class Lanes:
                 return ir.Cast(self._vector(inner, mask), kind)
             case ir.Call(name, args) if name in _LANE_CALLS:
                 return ir.Call(name, tuple(self._vector(arg, mask) for arg in args), kind)
+            case ir.Call("checked_index" | "checked_range" | "checked_magnitude"):
+                return self._checked(value, mask)
+            case ir.Binary("//" | "%" as op, left, ir.Const(int(divisor))) if (
+                divisor > 0 and divisor.bit_count() == 1
+            ):
+                operand = ir.Const(
+                    divisor.bit_length() - 1 if op == "//" else divisor - 1, value.type
+                )
+                return ir.Binary(
+                    ">>" if op == "//" else "&", self._vector(left, mask), self._spread(operand)
+                )
             case ir.Call(name) | ir.Binary("//" | "%" as name):
                 raise NotVectorisedError(f"`{name}` has no vector form")
         return map_children(value, lambda child: self._vector(child, mask))
+
+    def _checked(self, call: ir.Call, mask: _Mask) -> ir.Expr:
+        """As in a scalar check, a lane that fails notes the fault and goes on with 0."""
+        *args, code = call.args
+        value, *limits = (self._vector(arg, mask) for arg in args)
+        value, zero = self._held("checked", value), self._spread(identity("+", call.type))
+        if call.name == "checked_index":
+            value = self._held(
+                "wrapped",
+                ir.Select(ir.Binary("<", value, zero), ir.Binary("+", value, limits[0]), value),
+            )
+            passes = ir.Binary("&", ir.Binary(">=", value, zero), ir.Binary("<", value, limits[0]))
+        elif call.name == "checked_range":
+            passes = ir.Binary(
+                "&", ir.Binary(">=", value, limits[0]), ir.Binary("<=", value, limits[1])
+            )
+        else:
+            passes = ir.Binary("<=", ir.Call("abs", (value,), value.type), limits[0])
+        passed = self._held("passed", passes)
+        is_first = ir.Binary(
+            "and", _any(mask.given(ir.Unary("not", passed))), build.negated(FAILED)
+        )
+        self._before.append(ir.If(is_first, (ir.Store(FAULT, (build.ZERO,), code),)))
+        return ir.Select(passed, value, zero)
+
+
+def _may_fail(value: ir.Expr | tuple[ir.Expr, ...]) -> bool:
+    return contains(value, ir.Load) or any(
+        c.name.startswith("checked_") for c in find(value, ir.Call)
+    )
 
 
 def _any(mask: _Mask) -> ir.Expr:

@@ -15,8 +15,10 @@ from portamark.ir import build
 from portamark.ir.functions import FAULT, identity
 from portamark.ir.types import FLOAT32, FLOAT64, INT, INT32, UINT8
 from portamark.ir.walk import assigned_in, find, memory_accesses, rewrite, substitute
-from portamark.transform.addressing import flat, flatten
+from portamark.transform.addressing import flat, flatten, unblocked
 from portamark.transform.checks import FAILED, discharge
+from portamark.transform.sharing import with_shared_offsets
+from portamark.transform.weights import without_zero_terms
 
 SLOT_BYTES = 8  # the results buffer: the fault, then each group's value of each reduction
 FAULT_BASE = ir.Var("fault.base", INT32)
@@ -91,6 +93,7 @@ class Schedule(ABC):
         self.reductions = self.kernel.reductions
         self.notes: list[str] = []  # what was done to the loop, or why not
         body, self.tests = discharge(self.kernel.body, proved)
+        body = body if self.exact else without_zero_terms(body)
         self.body = (*(each for axis in self.axes for each in axis.prologue), *flatten(body))
 
     @abstractmethod
@@ -119,7 +122,7 @@ class Schedule(ABC):
 
     @cached_property
     def program(self) -> ir.Program:
-        body = self.thread_body()
+        body = with_shared_offsets(unblocked(self.thread_body()))
         if self.tests:
             code = ir.Binary("+", FAULT_BASE, ir.Load(FAULT, (build.ZERO,)))
             report = ir.If(FAILED, (ir.Store(_FAULTS, (build.ZERO,), code),))

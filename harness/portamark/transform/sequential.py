@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from portamark import ir
 from portamark.ir import build
-from portamark.ir.functions import CARRIED
+from portamark.ir.functions import CARRIED, combine
 from portamark.ir.walk import rewrite
 from portamark.transform.schedule import (
     CompensatedSum,
@@ -24,13 +24,18 @@ class Sequential(Schedule):
         self.notes.append("runs on one thread, in order")
         sums = {r.var.name: CompensatedSum(widened(r)) for r in self.reductions if is_float_sum(r)}
 
-        def compensate(node: ir.Node) -> ir.Block | None:
+        def alone(node: ir.Node) -> ir.Block | None:
             if isinstance(node, ir.Reduce) and node.target.name in sums:
                 return sums[node.target.name].add(node.value)
+            if isinstance(
+                node, ir.Atomic
+            ):  # one thread needs none, and an unaligned field has none
+                updated = combine(node.op, ir.Load(node.array, node.index), node.value)
+                return (ir.Store(node.array, node.index, updated),)
             return None
 
         ranges = (ir.Range(axis.counter, axis.start, axis.stop, build.ONE) for axis in self.axes)
-        block = list(build.nest(tuple(ranges), rewrite(widen_sums(self.body), compensate)))
+        block = list(build.nest(tuple(ranges), rewrite(widen_sums(self.body), alone)))
         for reduction in self.reductions:
             result: ir.Expr = reduction.var
             if total := sums.get(reduction.var.name):

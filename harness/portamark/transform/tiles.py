@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from functools import partial
 
 from portamark import ir
 from portamark.analysis.flow import Flow
@@ -15,9 +16,12 @@ from portamark.analysis.strides import is_transposing, leading_rows, memory_orde
 from portamark.ir import build
 from portamark.ir.functions import combine
 from portamark.ir.types import INT
-from portamark.ir.walk import contains, memory_accesses, walk
+from portamark.ir.walk import contains, find, memory_accesses, names_in, walk
+from portamark.transform import gathers
 from portamark.transform.addressing import flat, flatten
+from portamark.transform.columns import Transposer
 from portamark.transform.lanes import Lanes, NotVectorisedError
+from portamark.transform.reach import blocks_in
 from portamark.transform.schedule import (
     CompensatedSum,
     Grid,
@@ -29,6 +33,7 @@ from portamark.transform.schedule import (
     widen_sums,
     widened,
 )
+from portamark.transform.unrolling import unrolled
 
 _TILES = build.counter("tiles.")
 _STREAMING = build.counter("streaming.")
@@ -38,6 +43,7 @@ _ROW_MULTIPLE = 64  # a cut row keeps whole vectors and cache lines
 _WORK_PER_WORKER = 40_000  # IR nodes run; less than this costs less than waking a thread
 _PREFETCH_BYTES = 4096
 _CHAINS = 4  # independent vectors that hide the latency of an accumulation
+_SMALL_BODY = 100  # IR nodes; a larger one hides that latency itself, and needs the registers
 
 
 class Tiles(Schedule):
@@ -60,19 +66,24 @@ class Tiles(Schedule):
     def _vectorised(self) -> Lanes | None:
         sizes = [access.array.type.size for access in memory_accesses(self.body)]
         count = self.traits.vector_bytes // max(sizes, default=8)
-        count *= _CHAINS if self._repeats or (self.reductions and self._work < 100) else 1
-        count = min(max(count, 2), self.traits.max_lanes)
+        waits = bool(self.reductions) or _accumulates(self.body)
+        count *= _CHAINS if waits and sum(1 for _ in walk(self.body)) < _SMALL_BODY else 1
+        blocks = (1 << (lanes.bit_length() - 1) for _, lanes, _ in blocks_in(self.body))
+        count = max(2, min(count, self.traits.max_lanes, *blocks))
         body = widen_sums(self.body) if self._repeats else self.body
         prefetches = self._prefetches()
         body = (*body, *prefetches)
         try:
             lanes = Lanes(self._ordered[-1].counter, body, count, self.traits.masks)
+            if counters := gathers.field_counters(lanes):
+                lanes = Lanes(lanes.var, unrolled(body, counters), count, self.traits.masks)
+            if not gathers.pays(lanes, self.traits.masks):
+                raise NotVectorisedError("too little arithmetic pays for gathering its elements")
         except NotVectorisedError as reason:
             self.notes.append(f"vector lanes are left to the backend's compiler: {reason}")
             return None
         self.notes.append(f"{count} vector lanes along `{lanes.var.name.partition('#')[0]}`")
-        for store in lanes.streamed:
-            name = store.array.name.partition("#")[0]
+        for name in dict.fromkeys(store.array.name.partition("#")[0] for store in lanes.streamed):
             self.notes.append(f"stores to `{name}` bypass the cache when the data exceeds it")
         if prefetches:
             self.notes.append(
@@ -107,9 +118,9 @@ class Tiles(Schedule):
                 before += total.begin()
                 closing += total.add(running)
             after.append(self.hand_in(reduction, total.value if total else running, worker))
-        if self._lanes and self._lanes.streamed:
-            after.append(ir.Effect(ir.Call("fence", (), tile.type)))
         work = (*self._bounds(tile), *opening, *self._nest(), *closing)
+        if any(store.streaming for store in find(work, ir.Store)):
+            after.append(ir.Effect(ir.Call("fence", (), tile.type)))
         return (*before, build.loop(tile, first, last, work), *after)
 
     def _bounds(self, tile: ir.Expr) -> ir.Block:
@@ -132,10 +143,20 @@ class Tiles(Schedule):
         )
         scalar = widen_sums(self.body)
         if self._lanes:
+            improve = partial(self._for_whole_vectors, self._lanes)
             return build.nest(
-                tuple(outer), self._lanes.loop(last.start, last.stop, _STREAMING, scalar)
+                tuple(outer), self._lanes.loop(last.start, last.stop, _STREAMING, scalar, improve)
             )
+        if any(array.placement for array in self.kernel.arrays):
+            # Left alone, LLVM vectorises over records with gathers, at several times the cost.
+            scalar = (ir.Effect(ir.Call("keep_scalar", (), INT)), *scalar)
         return build.nest((*outer, last), scalar)
+
+    def _for_whole_vectors(self, lanes: Lanes, body: ir.Block) -> ir.Block:
+        if self.traits.masks:
+            body = Transposer(lanes.locate, self.traits.vector_bytes, _STREAMING).transposed(body)
+        streamed = {store.array for store in find(body, ir.Store) if store.streaming}
+        return (*body, *gathers.prefetches(lanes, streamed))
 
     def shape(self, trips: list[int], data_bytes: int) -> tuple[Grid, dict[str, int]]:
         trips = [trips[position] for position in self._order]
@@ -178,6 +199,13 @@ class Tiles(Schedule):
         if axis == len(extents) - 1 and size > _ROW_MULTIPLE:
             size = -(-size // _ROW_MULTIPLE) * _ROW_MULTIPLE
         return min(size, extents[axis])
+
+
+def _accumulates(body: ir.Block) -> bool:
+    """Whether each trip of some inner loop waits for the one before."""
+    inside = tuple(find(body, ir.For))
+    carried = (each.target.name in names_in(each.value) for each in find(inside, ir.Assign))
+    return contains(inside, ir.Reduce) or any(carried)
 
 
 def _folded(op: str, vector: ir.Var, running: ir.Var) -> ir.Block:

@@ -6,14 +6,34 @@ from typing import Any
 
 from llvmlite import ir as llvm
 from numba import types
-from numba.core import cgutils, compiler, registry
+from numba.core import cgutils, compiler, registry, typed_passes, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import PassManager
 
 from portamark import ir
 from portamark.backends.cpu.team import HEADER_SLOTS
 from portamark.backends.cpu.vectors import LONG, WORD
 from portamark.backends.cpu.vocabulary import NAMESPACE, numba_type
 from portamark.codegen.printer import identifier
+
+
+class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
+    """Generated text has no closures or arrays, and one type for each name: most passes have no work."""
+
+    def define_pipelines(self) -> list[Any]:
+        manager = PassManager("portamark")
+        for each in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.IRProcessing,
+            typed_passes.NopythonTypeInference,
+            typed_passes.AnnotateTypes,
+            typed_passes.NativeLowering,
+            typed_passes.NoPythonBackend,
+        ):
+            manager.add_pass(each)
+        manager.finalize()
+        return [manager]
 
 
 def compile_library(program: ir.Program, text: str, symbol: str) -> Any:
@@ -36,7 +56,15 @@ def compile_library(program: ir.Program, text: str, symbol: str) -> Any:
         library.enable_object_caching()
         function = namespace[identifier(program.name)]
         kernel = compiler.compile_extra(
-            target.typing_context, context, function, arguments, types.none, flags, {}, library
+            target.typing_context,
+            context,
+            function,
+            arguments,
+            types.none,
+            flags,
+            {},
+            library,
+            pipeline_class=_Pipeline,
         )
         module = library.create_ir_module(symbol)
         _add_team_entry(module, symbol, _add_entry(module, symbol, context, kernel.fndesc))

@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-from portamark.backends.cpu import vectors
+from portamark.backends.cpu import gathers, vectors
 from portamark.backends.cpu.vectors import (
     BIT,
     LONG,
@@ -127,6 +127,35 @@ def _prefetch(typing: Any, address: Any) -> Any:
     return types.none(types.int64), emit
 
 
+def _bytes_on(builder: Any, memory: Any, offset: Any) -> Any:
+    return builder.bitcast(
+        builder.gep(builder.bitcast(memory, cgutils.voidptr_t), [offset]), memory.type
+    )
+
+
+@intrinsic
+def _load_unaligned(typing: Any, memory: Any, offset: Any) -> Any:
+    return memory.dtype(memory, types.int64), lambda c, b, s, args: b.load(
+        _bytes_on(b, *args), align=1
+    )
+
+
+@intrinsic
+def _store_unaligned(typing: Any, memory: Any, offset: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _bytes_on(builder, *args[:2]), align=1)
+
+    return types.none(memory, types.int64, memory.dtype), emit
+
+
+@intrinsic
+def _keep_scalar(typing: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.asm(llvm.FunctionType(llvm.VoidType(), []), "", "", [], side_effect=True)
+
+    return types.none(), emit
+
+
 @intrinsic
 def _fence(typing: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -222,6 +251,8 @@ def _namespace() -> dict[str, Any]:
         names[name] = getattr(vectors, name)
     for name in ("splat", "ramp", "convert", "select"):
         names[name] = getattr(vectors, name)
+    for name in ("pick", "gather", "scatter"):
+        names |= {each: getattr(gathers, each) for each in (name, f"{name}_masked")}
     checks = (_checked_index, _checked_range, _checked_nonzero, _checked_product, _checked_power)
     for function in (*checks, _checked_sum, _checked_magnitude, _integer_power, _quotient):
         names[function.__name__.lstrip("_")] = register_jitable(function)
@@ -233,7 +264,12 @@ def _namespace() -> dict[str, Any]:
         "add_in_any_order": _same_typed(_add_in_any_order, 2),
         "local": _local,
         "address": _address,
+        "column": gathers.column,
+        "store_rows": gathers.store_rows,
         "fence": _fence,
+        "keep_scalar": _keep_scalar,
+        "load_unaligned": _load_unaligned,
+        "store_unaligned": _store_unaligned,
         "prefetch": _prefetch,
         "inf": math.inf,
         "nan": math.nan,

@@ -1,0 +1,144 @@
+"""Vector accesses to elements that are not adjacent."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir as llvm
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from portamark.backends.cpu.vectors import LONG, WORD, Vector
+
+
+def _stepped(builder: Any, args: Any, lanes: int) -> list[Any]:
+    first = builder.gep(args[0], [args[1]])
+    return [builder.gep(first, [builder.mul(args[2], LONG(lane))]) for lane in range(lanes)]
+
+
+def _picked(builder: Any, args: Any, lanes: int) -> list[Any]:
+    return [builder.gep(args[0], [builder.extract_element(args[1], WORD(k))]) for k in range(lanes)]
+
+
+def _masked(builder: Any, places: list[Any], mask: Any = None) -> list[Any]:
+    """A lane that is off goes to a spare slot."""
+    if mask is None:
+        return places
+    spare = cgutils.alloca_once(builder, places[0].type.pointee)
+    return [
+        builder.select(builder.extract_element(mask, WORD(k)), place, spare)
+        for k, place in enumerate(places)
+    ]
+
+
+def _gather(find: Callable[[Any, Any, int], list[Any]], masked: bool) -> Any:
+    """Lane by lane, which is faster than the hardware's gather."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = context.get_value_type(signature.return_type)(llvm.Undefined)
+        places = find(builder, args, signature.return_type.lanes)
+        for lane, place in enumerate(_masked(builder, places, args[-1] if masked else None)):
+            value = builder.insert_element(value, builder.load(place), WORD(lane))
+        return value
+
+    return emit
+
+
+def _scatter(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    for lane, place in enumerate(
+        _masked(builder, _stepped(builder, args, args[3].type.count), *args[4:])
+    ):
+        builder.store(builder.extract_element(args[3], WORD(lane)), place)
+
+
+@intrinsic
+def gather(typing: Any, memory: Any, offset: Any, step: Any, kind: Any) -> Any:
+    return kind.instance_type(memory, types.int64, types.int64, kind), _gather(_stepped, False)
+
+
+@intrinsic
+def gather_masked(typing: Any, memory: Any, offset: Any, step: Any, mask: Any) -> Any:
+    vector = Vector(memory.dtype, mask.lanes)
+    return vector(memory, types.int64, types.int64, mask), _gather(_stepped, True)
+
+
+@intrinsic
+def pick(typing: Any, memory: Any, offsets: Any) -> Any:
+    return Vector(memory.dtype, offsets.lanes)(memory, offsets), _gather(_picked, False)
+
+
+@intrinsic
+def pick_masked(typing: Any, memory: Any, offsets: Any, mask: Any) -> Any:
+    return Vector(memory.dtype, offsets.lanes)(memory, offsets, mask), _gather(_picked, True)
+
+
+@intrinsic
+def scatter(typing: Any, memory: Any, offset: Any, step: Any, value: Any) -> Any:
+    return types.none(memory, types.int64, types.int64, value), _scatter
+
+
+@intrinsic
+def scatter_masked(typing: Any, memory: Any, offset: Any, step: Any, value: Any, mask: Any) -> Any:
+    return types.none(memory, types.int64, types.int64, value, mask), _scatter
+
+
+def _shuffled(builder: Any, one: Any, other: Any, order: Any) -> Any:
+    order = list(order)
+    return builder.shuffle_vector(one, other, llvm.VectorType(WORD, len(order))(order))
+
+
+def _rows(builder: Any, args: Any, lanes: int, width: int) -> list[Any]:
+    row = llvm.VectorType(args[0].type.pointee, width).as_pointer()
+    return [builder.bitcast(place, row) for place in _stepped(builder, args, lanes)]
+
+
+@intrinsic(prefer_literal=True)
+def column(
+    typing: Any, memory: Any, offset: Any, step: Any, position: Any, width: Any, kind: Any
+) -> Any:
+    """One element of each lane's row. LLVM shares the loads and shuffles between a row's columns."""
+    vector, size = kind.instance_type, memory.dtype.bitwidth // 8
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        parts = [
+            builder.load(row, align=size)
+            for row in _rows(builder, args, vector.lanes, width.literal_value)
+        ]
+        wanted = position.literal_value
+        while len(parts) > 1:
+            length = 2 * parts[0].type.count
+            order = range(length)  # rows are joined until they fill a vector, and then thinned
+            if length > vector.lanes:
+                order, wanted = range(wanted % 2, length, 2), wanted // 2
+            parts = [_shuffled(builder, *parts[k : k + 2], order) for k in range(0, len(parts), 2)]
+        return parts[0]
+
+    return vector(memory, types.int64, types.int64, position, width, kind), emit
+
+
+@intrinsic
+def store_rows(typing: Any, memory: Any, offset: Any, step: Any, columns: Any) -> Any:
+    """The reverse: each lane's row is its element of each of these vectors."""
+    lanes, width = columns.dtype.lanes, columns.count
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        parts = cgutils.unpack_tuple(builder, args[3])
+        woven = [k // 2 + k % 2 * lanes for k in range(2 * lanes)]
+        for _ in range(width.bit_length() - 1):
+            pairs = zip(parts[: width // 2], parts[width // 2 :], strict=True)
+            parts = [
+                _shuffled(builder, *pair, half)
+                for pair in pairs
+                for half in (woven[:lanes], woven[lanes:])
+            ]
+        for lane, row in enumerate(_rows(builder, args, lanes, width)):
+            part, start = parts[lane * width // lanes], lane * width % lanes
+            builder.store(
+                _shuffled(builder, part, part, range(start, start + width)),
+                row,
+                align=memory.dtype.bitwidth // 8,
+            )
+
+    return types.none(memory, types.int64, types.int64, columns), emit

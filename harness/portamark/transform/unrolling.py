@@ -1,0 +1,46 @@
+"""Writing out short inner loops, so that a record's fields get constant offsets."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+
+from portamark import ir
+from portamark.ir import build
+from portamark.ir.walk import assigned_in, find, rewrite, substitute, walk
+
+_MAX_NODES = 3000
+
+
+def unrolled(body: ir.Block, counters: Collection[str]) -> ir.Block:
+    """Inner loops first, as far as they are short. The loops have no `break` or `continue`."""
+
+    def rule(node: ir.Node) -> ir.Block | None:
+        if not isinstance(node, ir.For) or node.range.var.name not in counters:
+            return None
+        bounds = (node.range.start, node.range.stop, node.range.step)
+        numbers = [int(bound.value) for bound in bounds if isinstance(bound, ir.Const)]
+        trips = range(*numbers) if len(numbers) == 3 else range(0)
+        if not trips or trips[_MAX_NODES // sum(1 for _ in walk(node.body)) :]:
+            return None
+        return tuple(each for trip in trips for each in _trip(node, trip, outside))
+
+    uses = Counter(var.name for var in find(body, ir.Var))
+    outside = {
+        name
+        for loop in find(body, ir.For)
+        if loop.range.var.name in counters
+        for name, count in Counter(var.name for var in find(loop, ir.Var)).items()
+        if count < uses[name] and name in {var.name for var in assigned_in(loop)}
+    }
+    return rewrite(body, rule)
+
+
+def _trip(loop: ir.For, trip: int, outside: set[str]) -> ir.Block:
+    """The variables that live in one trip get names of their own, so each is still assigned once."""
+    own = {
+        v.name: ir.Var(f"{v.name}#u{trip}".replace("-", "m"), v.type)
+        for v in assigned_in(loop.body)
+        if v.name not in outside
+    }
+    return substitute(loop.body, own | {loop.range.var.name: build.integer(trip)})

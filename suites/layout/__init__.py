@@ -1,0 +1,1 @@
+"""Records, written once and measured in each layout."""
