@@ -6,7 +6,6 @@ from portamark.measure import cases
 from portamark.measure.comparison import Tolerance, mismatch
 from portamark.measure.problem import Problem, WrongResultError
 from portamark.measure.reference import Reference
-from portamark.runtime.queued import QueuedSession
 from runtime.kernels import bump, shift, total
 
 
@@ -77,7 +76,6 @@ def test_strided_inputs_are_not_copied_while_timed_as_resident(require_target, m
 
     def watched(call, finish):
         session = finish.__self__
-        assert isinstance(session, QueuedSession)
         before = dict(vars(session.traffic))
         result = timed(call, finish)
         copied.append(vars(session.traffic) != before)

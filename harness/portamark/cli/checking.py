@@ -66,5 +66,6 @@ def _print_reasons(verdicts: list[Verdict]) -> None:
         if verdict.reason and (verdict.status != "unsupported" or verdict.target not in passed):
             reasons.setdefault(verdict.reason, []).append(verdict)
     for reason, (first, *more) in reasons.items():
-        variant = f"{first.target.name} {first.case.size} {first.case.precision} {first.case.layout} {first.case.offload}"
+        case = first.case
+        variant = f"{first.target.name} {case.size} {case.precision} {case.layout} {case.offload}"
         terminal.console().print(f"  {variant}{f' and {len(more)} more' * bool(more)}: {reason}")

@@ -47,7 +47,7 @@ def _print_counts(case: Case, counts: Counts) -> None:
     ]
     out = terminal.console()
     out.print(
-        f"Size {case.size} ({spell_parameters(case.parameters)}), {case.precision}, layout {case.layout}: "
-        f"{counts.bytes:,} bytes and {counts.flops:,} flops a call\n"
+        f"Size {case.size} ({spell_parameters(case.parameters)}), {case.precision}, "
+        f"layout {case.layout}: {counts.bytes:,} bytes and {counts.flops:,} flops a call\n"
     )
     out.print(terminal.table(["loop", *headers], rows, headers))

@@ -29,7 +29,7 @@ _FORMS: dict[str, tuple[str, int, int | None]] = {
 
 @dataclass(frozen=True)
 class Step:
-    """One clause on one array. `target` is a variable, then attributes up to an array, then fields."""
+    """One clause on one array. `target` is a variable, attributes up to an array, then fields."""
 
     kind: str
     target: Path
@@ -85,7 +85,8 @@ def _steps(clause: Clause, device_types: tuple[str, ...]) -> list[Step]:
         fields = tuple(map(_path, arguments)) if clause.name == "split" else ()
     except SyntaxError:
         raise unreadable from None
-    if not paths or not least <= len(arguments) <= (len(arguments) if most is None else most):
+    too_many = most is not None and len(arguments) > most
+    if not paths or len(arguments) < least or too_many:
         raise unreadable
     numbers = () if fields else tuple(arguments)
     return [Step(clause.name, path, numbers, fields, device_types, clause.where) for path in paths]

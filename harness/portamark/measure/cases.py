@@ -11,13 +11,14 @@ from portamark.measure.catalogue import Entry
 from portamark.measure.problem import Problem, WrongResultError, problems
 from portamark.measure.provenance import scrubbed
 from portamark.measure.timer import Budget, sample, steady, timed
+from portamark.measure.usage import POISON
 from portamark.records.schema import CaseRecord, Status
 from portamark.records.store import Store
-from portamark.runtime.offload import Variant
+from portamark.runtime.offload import Variant, one_session_only
 from portamark.runtime.session import Session
 
 _RESIDENT = Budget(seconds=0.4, least=4)
-_WITH_COPIES = Budget(seconds=0.2, least=2)
+_WITH_COPIES = Budget(seconds=0.2, least=3)
 
 
 def status_of(error: BaseException) -> tuple[Status, str]:
@@ -29,8 +30,10 @@ def verify(problem: Problem, variant: Variant[..., Any]) -> Session:
     """One plain call on poisoned inputs. It also compiles and warms up."""
     problem.restore()
     session = variant.setting.open(problem.workload.function.compiled)
+    session.poison = POISON
     try:
-        result = session.call(problem.workload.function.compiled, *problem.arguments())
+        with one_session_only():
+            result = session.call(problem.workload.function.compiled, *problem.arguments())
     finally:
         session.close()
     problem.verify(result)

@@ -88,7 +88,7 @@ class Entry:
 
     @cached_property
     def has_fields(self) -> bool:
-        """Whether a variant's layout has anything to act on: records, or an axis marked as fields."""
+        """Whether a layout has anything to act on: records, or an axis marked as fields."""
         workload = self.workload
         marks = (
             step.kind == "fields"

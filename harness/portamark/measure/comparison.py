@@ -76,9 +76,9 @@ def _differing_pieces(one: Array, other: Array) -> Iterator[tuple[Array, Array]]
     one, other = np.atleast_1d(one, other)
     rows = max(1, _CHUNK * 16 * len(one) // max(1, one.nbytes))
     for start in range(0, len(one), rows):
-        pieces = one[start : start + rows], other[start : start + rows]
-        if not np.array_equal(*map(_octets, pieces)):
-            yield pieces
+        ours, theirs = one[start : start + rows], other[start : start + rows]
+        if not np.array_equal(_octets(ours), _octets(theirs)):
+            yield ours, theirs
 
 
 def _octets(values: Array) -> Array:

@@ -6,6 +6,7 @@ pays for conversion once.
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -53,6 +54,10 @@ class _Placed(Binding):
         return [use[0].stored_region(use[1], region) if use else region for use, region in pairs]
 
 
+def _meet(span: tuple[int, int], other: tuple[int, int]) -> bool:
+    return other[0] < span[1] and span[0] < other[1]
+
+
 class ArrangingSession(Barriers):
     def __init__(self, inner: Session, target: Target, layout: str) -> None:
         super().__init__()
@@ -75,9 +80,8 @@ class ArrangingSession(Barriers):
 
     def transform(self, transform: Transform, *values: Sequence[Any]) -> None:
         known = dict(self._directed)
-        self._directed = frozenset(
-            (known | directed(transform, values, self._target, known)).items()
-        )
+        known |= directed(transform, values, self._target, known)
+        self._directed = frozenset(known.items())
 
     def submit(
         self,
@@ -88,11 +92,15 @@ class ArrangingSession(Barriers):
         evidence: tuple[bool, ...],
     ) -> Sequence[Any]:
         key = (binding, self._directed)
-        placed = self._placed.get(key, binding)
-        if placed is binding:
-            remember(self._placed, key, placed := self._place(binding, values))
+        try:
+            placed = self._placed[key]
+        except KeyError:
+            placed = self._place(binding, values)
+            remember(self._placed, key, placed)
         if self._copies:
-            uses = placed.uses if isinstance(placed, _Placed) else [None] * len(binding.geometries)
+            if error := binding.too_large(scalars):  # before anything counts as written
+                raise error
+            uses = placed.uses if placed else [None] * len(binding.geometries)
             self._supply(binding, values, uses, binding.regions(ranges, scalars))
         return self._inner.submit(placed or binding, values, scalars, ranges, evidence)
 
@@ -101,8 +109,8 @@ class ArrangingSession(Barriers):
         for slot, path in binding.kernel.array_slots:
             array = values[slot]
             layout = layout_of(array, self._layout, self._target, known.get(identity(array)))
-            uses.append(layout and (self._copy(array, layout), path))
-            if layout is None and self._kept:
+            uses.append((self._copy(array, layout), path) if layout else None)
+            if layout is None and self._is_kept(Geometry.of(array)):
                 self._as_passed.add(Geometry.of(array))
         if not any(uses):
             return None
@@ -121,8 +129,15 @@ class ArrangingSession(Barriers):
         return self._copies[key][0]
 
     def _allocate(self, shape: tuple[int, ...]) -> Array:
-        position = next((k for k, each in enumerate(self._retired) if each.shape == shape), None)
-        return _memory.take(shape) if position is None else self._retired.pop(position)
+        """As in the pool, a new size frees what is spare, or temporaries would pile up."""
+        for position, spare in enumerate(self._retired):
+            if spare.shape == shape:
+                return self._retired.pop(position)
+        self._retired.clear()
+        memory = _memory.take(shape)
+        if self.poison is not None:
+            memory.fill(self.poison)
+        return memory
 
     def _retire(self, key: tuple[Identity, Layout]) -> None:
         if key in self._copies:
@@ -130,14 +145,16 @@ class ArrangingSession(Barriers):
             self._placed = {}
 
     def _overlapping(self, geometry: Geometry) -> list[Converted]:
-        low, high = geometry.span
+        span = geometry.span
         copies = (copy for copy, _ in list(self._copies.values()))
-        return [
-            copy for copy in copies if geometry.size and copy.span[0] < high and low < copy.span[1]
-        ]
+        return [copy for copy in copies if _meet(span, copy.span)] if geometry.size else []
 
     def _supply(
-        self, binding: Binding, values: Sequence[Any], uses: list[Use], regions: Sequence[Region]
+        self,
+        binding: Binding,
+        values: Sequence[Any],
+        uses: Sequence[Use],
+        regions: Sequence[Region],
     ) -> None:
         """Any other copy of the same memory gives up what this launch touches."""
         wanted: dict[Converted, list[tuple[Path, Region]]] = {}
@@ -163,17 +180,22 @@ class ArrangingSession(Barriers):
 
     def _goes_as_passed(self, array: Array) -> bool:
         geometry = Geometry.of(array)
-        converted = self._overlapping(geometry) or layout_of(
-            array, self._layout, self._target, None
-        )
-        return geometry in self._as_passed or not converted
+        if any(_meet(geometry.span, used.span) for used in self._as_passed):
+            return True
+        if self._overlapping(geometry):
+            return False
+        return layout_of(array, self._layout, self._target, None) is None
 
     def to_device(self, array: Array) -> None:
         """Which fields a converted copy needs is known from the launches so far."""
-        for copy in self._overlapping(Geometry.of(array)):
+        copies = self._overlapping(Geometry.of(array))
+        for copy in copies:
+            others = [other for other in self._overlapping(copy.geometry) if other is not copy]
+            for other, (path, box) in itertools.product(others, copy.wanted()):
+                other.to_original(part(copy.originals[path], box), writes=False)
             copy.supply_as_before()
         if self._goes_as_passed(array):
-            for copy in self._overlapping(Geometry.of(array)):
+            for copy in copies:
                 copy.to_original(array, writes=False)
             self._inner.to_device(array)
 
@@ -181,15 +203,15 @@ class ArrangingSession(Barriers):
         self._kept = arrays
         self._pin()
 
-    def _is_kept(self, copy: Converted) -> bool:
+    def _is_kept(self, geometry: Geometry) -> bool:
+        low, high = geometry.span
         return any(
-            kept == copy.geometry
-            or (kept.is_dense and kept.span[0] <= copy.span[0] and copy.span[1] <= kept.span[1])
+            kept == geometry or (kept.is_dense and kept.span[0] <= low and high <= kept.span[1])
             for kept in map(Geometry.of, self._kept)
         )
 
     def _pin(self) -> None:
-        kept = [copy for copy, _ in list(self._copies.values()) if self._is_kept(copy)]
+        kept = [copy for copy, _ in list(self._copies.values()) if self._is_kept(copy.geometry)]
         memory = (
             array for copy in kept for array in (*copy.allocations.values(), *copy.stored.values())
         )
@@ -203,7 +225,9 @@ class ArrangingSession(Barriers):
 
     def _release(self, then: Callable[[], None]) -> None:
         """Convert back what is not kept, even if a launch has failed."""
-        leaving = [key for key, (copy, _) in list(self._copies.items()) if not self._is_kept(copy)]
+        leaving = [
+            key for key, (copy, _) in list(self._copies.items()) if not self._is_kept(copy.geometry)
+        ]
         try:
             if leaving:
                 self._inner.settle()

@@ -6,6 +6,7 @@ everything back, and the device's copies count as out of date.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, partialmethod
@@ -14,6 +15,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from portamark.ir.fields import leaves
 from portamark.language.barriers import OPERATOR_NAMES
 from portamark.language.captures import ARRAY_CLASSES
 from portamark.language.host import Mode
@@ -295,11 +297,19 @@ class _UpdatedAttributes:
 
 def _assigns_surely(view: Any, value: Any) -> bool:
     """Old values need not come back from the device, unless the assignment could fail."""
-    if not view.flags.writeable:
+    if not view.flags.writeable or _has_gaps(view.dtype):
         return False
     if _is_array(value):
         return bool(value.shape == view.shape and value.dtype == view.dtype)
     return (type(value) is float and view.dtype.kind == "f") or (type(value) is int and value == 0)
+
+
+def _has_gaps(dtype: np.dtype[Any]) -> bool:
+    """In a view such as `p[["x", "z"]]`, the gaps are other fields, which an assignment keeps."""
+    if not dtype.names:
+        return False
+    sizes = (leaf.dtype.itemsize * math.prod(leaf.shape) for leaf in leaves(dtype).values())
+    return sum(sizes) != dtype.itemsize
 
 
 class _Managed:

@@ -1,4 +1,4 @@
-"""Which layout an array gets: from the variant, or from the `transform` directives that named it."""
+"""Which layout an array gets: the variant's, or that of the directives that named it."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from portamark.transform.layouts import Layout, LayoutError, Level, arrange
 SOURCE = "source"
 LAYOUTS = (SOURCE, *LAYOUT_KINDS)
 MAX_LANES = 1024
+_DEFAULT = ""  # the device type of the clauses before any `device_type`
 Identity = tuple[Geometry, np.dtype[Any]]
 
 
@@ -33,13 +34,15 @@ def parse_layout(name: str) -> tuple[str, int | None]:
     """`aosoa:8` is AoSoA with 8 lanes."""
     kind, colon, lanes = str(name).partition(":")
     require_known("layout", kind, LAYOUTS)
-    if colon and not (
-        kind == "aosoa" and lanes.isascii() and lanes.isdecimal() and 1 <= int(lanes) <= MAX_LANES
-    ):
+    if not colon:
+        return kind, None
+    is_number = lanes.isascii() and lanes.isdecimal()
+    if kind != "aosoa" or not is_number or not 1 <= int(lanes) <= MAX_LANES:
         raise UsageError(
-            f"cannot read layout `{name}`: only `aosoa` takes lanes, from 1 to {MAX_LANES}, as in `aosoa:8`"
+            f"cannot read layout `{name}`: "
+            f"only `aosoa` takes lanes, from 1 to {MAX_LANES}, as in `aosoa:8`"
         )
-    return kind, int(lanes) if colon else None
+    return kind, int(lanes)
 
 
 def _default_lanes(target: Target) -> int:
@@ -47,14 +50,15 @@ def _default_lanes(target: Target) -> int:
 
 
 def layout_of(array: Array, name: str, target: Target, directed: Layout | None) -> Layout | None:
-    """The layout to convert `array` to, under the variant's layout `name`, or None to use it as it is.
+    """The layout to convert `array` to under the variant's layout `name`, or None to leave it.
 
     A variant's layout replaces the source's for records, and for arrays with marked fields.
     """
-    layout, (kind, lanes) = directed or Layout(), parse_layout(name)
+    layout = directed or Layout()
+    kind, lanes = parse_layout(name)
     if kind != SOURCE and (array.dtype.names or layout.field_axis is not None):
         layout = Layout((Level((), kind, lanes or _default_lanes(target)),), (), layout.field_axis)
-    if not array.size:
+    if not array.size or not array.ndim:
         return None
     # Only the CPU backend can address numbers that are not aligned.
     usable = target.backend == "cpu" or is_aligned(array)
@@ -92,39 +96,43 @@ def directed(
     target: Target,
     known: dict[Identity, Layout],
 ) -> dict[Identity, Layout]:
-    """The layouts on `target`. Those for other devices are checked too, so a mistake shows anywhere."""
+    """The new layouts on `target`. Other devices' are checked too, so a mistake shows anywhere."""
     by_array: dict[Identity, list[_Order]] = {}
     for step, (root, *numbers) in zip(transform.steps, values, strict=True):
         order = _order(step, root, numbers)
         by_array.setdefault(identity(order.array), []).append(order)
+    preferred = (target.backend, "gpu" if target.is_gpu else "cpu", "*", _DEFAULT)
     layouts = {}
     for key, orders in by_array.items():
-        marks = [order for order in orders if order.step.kind == "fields"]
-        start = Layout(field_axis=known.get(key, Layout()).field_axis)
+        before = known.get(key, Layout())
         choices = {
-            device: _layout(
-                start,
-                [
-                    *marks,
-                    *(
-                        o
-                        for o in orders
-                        if device in (o.step.device_types or [""]) and o.step.kind != "fields"
-                    ),
-                ],
-                target,
-            )
-            for device in {device for order in orders for device in order.step.device_types} | {""}
+            device: _layout(before, its_orders, target)
+            for device, its_orders in _by_device(orders).items()
         }
-        preferred = (target.backend, "gpu" if target.is_gpu else "cpu", "*", "")
-        layouts[key] = next(choices[device] for device in preferred if device in choices)
+        layouts[key] = next((choices[device] for device in preferred if device in choices), before)
     return layouts
 
 
-def check_once(transform: Transform, values: Sequence[Sequence[Any]]) -> None:
-    """`fields` alone depends only on ranks, and is reached in every call of a plain CPU variant."""
-    key = tuple((getattr(root, "ndim", None), *map(repr, numbers)) for root, *numbers in values)
-    if transform.moves_data or key not in transform.checked:
+def _by_device(orders: list[_Order]) -> dict[str, list[_Order]]:
+    """A device's clauses replace the defaults, but for `fields`, which comes first."""
+    by_device: dict[str, list[_Order]] = {}
+    for order in orders:
+        for device in order.step.device_types or (_DEFAULT,):
+            by_device.setdefault(device, []).append(order)
+    marks = [order for order in by_device.get(_DEFAULT, ()) if order.step.kind == "fields"]
+    return {
+        device: marks + sorted(its_orders, key=lambda order: order.step.kind != "fields")
+        for device, its_orders in by_device.items()
+    }
+
+
+def check_marks(transform: Transform, values: Sequence[Sequence[Any]]) -> None:
+    """Check `fields` alone, once for each kind of array: every plain CPU call reaches it."""
+    key = tuple(
+        (getattr(root, "ndim", None), getattr(root, "dtype", None), *map(repr, numbers))
+        for root, *numbers in values
+    )
+    if key not in transform.checked:
         directed(transform, values, find_target("cpu"), {})
         transform.checked.add(key)
 
@@ -150,7 +158,9 @@ def _order(step: Step, value: Any, numbers: Sequence[Any]) -> _Order:
     return order
 
 
-def _layout(layout: Layout, orders: list[_Order], target: Target) -> Layout:
+def _layout(before: Layout, orders: list[_Order], target: Target) -> Layout:
+    """A directive replaces the one before, unless it only marks the same fields again."""
+    layout = Layout(field_axis=before.field_axis)
     for order in orders:
         layout = _with(layout, order, target)
         try:
@@ -158,14 +168,15 @@ def _layout(layout: Layout, orders: list[_Order], target: Target) -> Layout:
                 arrange(layout, order.array.dtype, order.array.shape)
         except LayoutError as error:
             raise order.error(str(error), f"change this `{order.step.kind}`") from None
-    return layout
+    only_marks = all(order.step.kind == "fields" for order in orders)
+    return before if only_marks and layout.field_axis == before.field_axis else layout
 
 
 def _with(layout: Layout, order: _Order, target: Target) -> Layout:
     kind, array = order.step.kind, order.array
-    expanded = any(name == "expand" for name, _ in layout.reshapes)
+    has_fields = members(array.dtype) or layout.field_axis is not None
     if kind in (*LAYOUT_KINDS, "split"):
-        if expanded or (not members(array.dtype) and layout.field_axis is None):
+        if layout.is_expanded or not has_fields:
             raise order.error(
                 "has no fields here",
                 f"mark an axis with `fields({order.name}: 0)`, or use `transpose`",
@@ -181,7 +192,8 @@ def _with(layout: Layout, order: _Order, target: Target) -> Layout:
                 "name one axis of a plain array that has several",
             )
         return replace(layout, field_axis=axis % array.ndim)
-    if layout.field_axis is not None or (kind == "expand" and (expanded or layout.levels)):
+    places_fields = layout.is_expanded or layout.levels
+    if layout.field_axis is not None or (kind == "expand" and places_fields):
         raise order.error(f"already has a layout that `{kind}` cannot add to", "keep one of them")
     return replace(layout, reshapes=(*layout.reshapes, (kind, order.numbers)))
 
@@ -189,11 +201,11 @@ def _with(layout: Layout, order: _Order, target: Target) -> Layout:
 def _with_level(layout: Layout, order: _Order, target: Target) -> Layout:
     others = tuple(level for level in layout.levels if level.path != order.path)
     level = layout.level_of(order.path)
-    level = level if level.path == order.path else level._replace(path=order.path, hot=())
+    if level.path != order.path:
+        level = level._replace(path=order.path, hot=())
     if order.step.kind == "split":
-        level = level._replace(
-            hot=(*level.hot, tuple((*order.path, *f) for f in order.step.fields))
-        )
+        group = tuple((*order.path, *field) for field in order.step.fields)
+        level = level._replace(hot=(*level.hot, group))
     else:
         (lanes,) = order.numbers or (_default_lanes(target),)
         if not 1 <= lanes <= MAX_LANES:

@@ -1,4 +1,4 @@
-"""A caller's array in another layout, and which parts of each field are out of date on each side."""
+"""A caller's array in another layout, and what of each field is out of date on each side."""
 
 from __future__ import annotations
 
@@ -52,25 +52,20 @@ class Converted:
         self._last_supplied: list[tuple[Path, Region]] = []
 
     def use(self, path: Path) -> Array:
-        if path not in self.stored:
-            home, leaf = self._arrangement.homes[path], leaves(self._array.dtype)[path]
-            if home.allocation not in self.allocations:
-                self.allocations[home.allocation] = self._allocate(
-                    self._arrangement.allocations[home.allocation]
-                )
-            shape, strides = (
-                [axis.extent for axis in home.axes],
-                [axis.stride for axis in home.axes],
-            )
-            self.stored[path] = np.ndarray(
-                shape, leaf.dtype, self.allocations[home.allocation], home.offset, strides
-            )
-            self.originals[path] = leaf.of(self._array)
-            self._stale_here[path], self._stale_in_original[path], self._wanted[path] = (
-                [self._whole(path)],
-                [],
-                [],
-            )
+        if path in self.stored:
+            return self.stored[path]
+        home, leaf = self._arrangement.homes[path], leaves(self._array.dtype)[path]
+        if home.allocation not in self.allocations:
+            size = self._arrangement.allocations[home.allocation]
+            self.allocations[home.allocation] = self._allocate(size)
+        memory = self.allocations[home.allocation]
+        shape = [axis.extent for axis in home.axes]
+        strides = [axis.stride for axis in home.axes]
+        self.stored[path] = np.ndarray(shape, leaf.dtype, memory, home.offset, strides)
+        self.originals[path] = leaf.of(self._array)
+        self._stale_here[path] = [self._whole(path)]
+        self._stale_in_original[path] = []
+        self._wanted[path] = []
         return self.stored[path]
 
     def _whole(self, path: Path) -> Box:
@@ -97,25 +92,26 @@ class Converted:
         )
 
     def _marks(self, digit: ir.Digit) -> bool:
-        return self._layout.field_axis is not None and digit == replace(
-            ir.Digit.of_axis(self._layout.field_axis), stride=digit.stride
-        )
+        axis = self._layout.field_axis
+        return axis is not None and digit == ir.Digit.of_axis(axis, digit.stride)
 
     def stored_region(self, path: Path, region: Region) -> Region:
-        return _stored_region(self._arrangement.homes[path], region, self._whole(path))
+        # Around a whole leaf is only padding, unless the other fields are on one of its axes.
+        fills_all = region.filled == self._whole(path) and not self._layout.is_expanded
+        return _stored_region(self._arrangement.homes[path], region, fills_all)
 
     def supply(self, uses: list[tuple[Path, Region]]) -> None:
-        """Before a launch, convert what it reads, and what it may write but does not surely fill."""
+        """Before a launch, convert what it reads, and what it may write but may not fill."""
         if uses == self._last_supplied:
             return
         pieces: Pieces = []
         for path, (read, written, filled) in uses:
             unfilled = boxes.without([written], filled) if written and filled else [written]
-            for box in filter(None, (read, *unfilled)):
-                if boxes.volume(box):
+            pieces += [(path, box) for box in (read, *unfilled) if box]
+            for box in (read, written):
+                if box and boxes.volume(box):
                     self._wanted[path] = boxes.joined(self._wanted[path], box)
-                    pieces += _taken(self._stale_here, path, box)
-        self._convert(pieces, inward=True)
+        self._convert(_taken(self._stale_here, pieces), inward=True)
         for path, region in uses:
             if region.written and boxes.volume(region.written):
                 self._stale_here[path] = boxes.without(self._stale_here[path], region.written)
@@ -124,13 +120,14 @@ class Converted:
                 )
         self._last_supplied = uses
 
+    def wanted(self) -> Pieces:
+        """All that launches have read or written so far."""
+        return [(path, box) for path, each in self._wanted.items() for box in each]
+
     def supply_as_before(self) -> None:
-        """Make current, on the device too, all that launches have needed so far."""
-        wanted = [(path, box) for path, each in self._wanted.items() for box in each]
-        self._convert(
-            [piece for path, box in wanted for piece in _taken(self._stale_here, path, box)],
-            inward=True,
-        )
+        """Make what is `wanted` current, on the device too."""
+        wanted = self.wanted()
+        self._convert(_taken(self._stale_here, wanted), inward=True)
         for path, box in wanted:
             self._inner.to_device(self._stored_part(path, box))
 
@@ -146,9 +143,8 @@ class Converted:
         for path, original in self.originals.items():
             pieces = len(self._stale_here[path]) + len(self._stale_in_original[path])
             box = self._whole(path) if pieces > _MAX_PIECES else self._rows(path, *geometry.span)
-            if (writes or self._stale_in_original[path]) and share_memory(
-                view, part(original, box)
-            ):
+            matters = writes or self._stale_in_original[path]
+            if matters and share_memory(view, part(original, box)):
                 touched.append((path, box))
         self._give(touched, writes)
 
@@ -158,28 +154,18 @@ class Converted:
         moving = [axis for axis, extent in enumerate(self.geometry.shape) if extent > 1]
         axis = max(moving, key=lambda each: abs(strides[each]), default=0)
         if moving and strides[axis] > 0 and not self.geometry.repeats_elements:
-            start = self.geometry.span[0]
-            box[axis] = (
-                max(0, (low - start) // strides[axis]),
-                min(box[axis][1], (high - 1 - start) // strides[axis] + 1),
-            )
+            first, last = ((byte - self.span[0]) // strides[axis] for byte in (low, high - 1))
+            box[axis] = (max(0, first), min(box[axis][1], last + 1))
         return tuple(box)
 
     def _give(self, touched: Pieces, writes: bool) -> None:
         self._last_supplied = []
-        self._convert(
-            [
-                piece
-                for path, box in touched
-                for piece in _taken(self._stale_in_original, path, box)
-            ],
-            inward=False,
-        )
+        self._convert(_taken(self._stale_in_original, touched), inward=False)
         for path, box in touched if writes else ():
             self._stale_here[path] = boxes.joined(self._stale_here[path], box)
 
     def _stored_part(self, path: Path, box: Box) -> Array:
-        return part(self.stored[path], self.stored_region(path, Region(box, None, None)).read)
+        return part(self.stored[path], _stored_box(self._arrangement.homes[path], box))
 
     def _convert(self, pieces: Pieces, inward: bool) -> None:
         """One launch for each box of records, which copies all its fields in one pass."""
@@ -190,27 +176,27 @@ class Converted:
             self._inner.to_host(self._stored_part(path, box), writes=inward)
             batches.setdefault(tuple(box[axis] for axis in record_axes), []).append((path, box))
         for records, batch in batches.items():
-            copies, arrays = [], []
-            for number, (path, box) in enumerate(batch):
-                original = leaf_array("given", self._array, leaves(self._array.dtype)[path])
-                stored = self.placed(replace(original, name=".".join(("converted", *path))), path)
-                sides = [(stored, self.stored[path]), (original, self.originals[path])][
-                    :: 1 if inward else -1
-                ]
-                inner = tuple(
-                    None if axis in record_axes else range(*span) for axis, span in enumerate(box)
-                )
-                copies.append(Copy(*(_numbered(side, number) for side, _ in sides), inner))
-                arrays += [(self.originals[path].shape, memory) for _, memory in sides]
-            binding = Binding(
-                _kernel(inward, tuple(copies)),
-                [memory for _, memory in arrays],
-                shapes=[shape for shape, _ in arrays],
+            self._launch(batch, record_axes, records, inward)
+
+    def _launch(self, batch: Pieces, record_axes: list[int], records: Box, inward: bool) -> None:
+        copies: list[Copy] = []
+        arrays: list[Array] = []
+        shapes: list[tuple[int, ...]] = []
+        for number, (path, box) in enumerate(batch):
+            given = leaf_array("given", self._array, leaves(self._array.dtype)[path])
+            placed = self.placed(replace(given, name=".".join(("converted", *path))), path)
+            given, placed = _numbered(given, number), _numbered(placed, number)
+            inner = tuple(
+                None if axis in record_axes else range(*span) for axis, span in enumerate(box)
             )
-            scalars = tuple(end for span in records for end in span)
-            self._cpu.submit(
-                binding, (), scalars, *binding.kernel.footprint.survey(*scalars, *binding.extents)
-            )
+            stored, original = self.stored[path], self.originals[path]
+            copies.append(Copy(placed, given, inner) if inward else Copy(given, placed, inner))
+            arrays += (stored, original) if inward else (original, stored)
+            shapes += (original.shape, original.shape)
+        binding = Binding(_kernel(inward, tuple(copies)), arrays, shapes=shapes)
+        scalars = tuple(end for span in records for end in span)
+        ranges, evidence = binding.kernel.footprint.survey(*scalars, *binding.extents)
+        self._cpu.submit(binding, (), scalars, ranges, evidence)
 
 
 def _numbered(array: ir.Array, number: int) -> ir.Array:
@@ -218,32 +204,31 @@ def _numbered(array: ir.Array, number: int) -> ir.Array:
     return replace(array, name=f"{array.name}#{number}", placement=placement_of(array))
 
 
-def _taken(stale: dict[Path, list[Box]], path: Path, box: Box) -> Pieces:
-    pieces = boxes.within(stale[path], box)
-    if pieces:
-        stale[path] = boxes.without(stale[path], box)
-    return [(path, piece) for piece in pieces]
+def _taken(stale: dict[Path, list[Box]], wanted: Pieces) -> Pieces:
+    """The stale parts of `wanted`, which count as current from now on."""
+    taken: Pieces = []
+    for path, box in wanted:
+        if pieces := boxes.within(stale[path], box):
+            stale[path] = boxes.without(stale[path], box)
+            taken += [(path, piece) for piece in pieces]
+    return taken
 
 
 @lru_cache(maxsize=256)
 def _kernel(inward: bool, copies: tuple[Copy, ...]) -> Analysed:
-    return Analysed(
-        Translation(conversion("convert_in" if inward else "convert_out", copies), (), ())
-    )
+    name = "convert_in" if inward else "convert_out"
+    return Analysed(Translation(conversion(name, copies), (), ()))
+
+
+def _stored_box(home: Home, box: Box | None) -> Box | None:
+    if not box or not boxes.volume(box):
+        return None
+    return tuple(axis.digit.span(box) for axis in home.axes)
 
 
 @lru_cache(maxsize=4096)
-def _stored_region(home: Home, region: Region, whole: Box) -> Region:
-    read, written, filled = (
-        (box and boxes.volume(box) and tuple(axis.digit.span(box) for axis in home.axes)) or None
-        for box in region
-    )
-    is_exact = (
-        filled
-        and region.filled
-        and (
-            (region.filled == whole and not any(a.digit.start for a in home.axes))
-            or boxes.volume(filled) == boxes.volume(region.filled)
-        )
-    )
-    return Region(read, written, filled if is_exact else None)
+def _stored_region(home: Home, region: Region, fills_all: bool) -> Region:
+    read, written, filled = (_stored_box(home, box) for box in region)
+    if filled and region.filled and not fills_all:
+        filled = filled if boxes.volume(filled) == boxes.volume(region.filled) else None
+    return Region(read, written, filled)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from types import MethodType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, ClassVar
 
 from portamark.analysis.footprint import Ranges
@@ -18,7 +18,7 @@ from portamark.language.directives import Clause
 from portamark.language.host import HostFunction, Mode
 from portamark.language.loops import Loop
 from portamark.language.transforms import Transform
-from portamark.runtime.choices import check_once
+from portamark.runtime.choices import check_marks
 from portamark.runtime.clauses import Claim, arrays_of
 from portamark.runtime.frames import Array
 from portamark.runtime.kernels import Build
@@ -39,12 +39,9 @@ class Compiled:
         """This function, and the offloaded ones that it names, directly or not."""
         found = [self]
         for compiled in found:
-            function = compiled.host.function
-            for name in (*function.__code__.co_names, *function.__code__.co_freevars):
-                with contextlib.suppress(AttributeError, ValueError):  # not a global, or not yet
-                    named = global_of(function, name)
-                    if isinstance(named, Joins) and named.compiled not in found:
-                        found.append(named.compiled)
+            for named in _named_by(compiled.host.function):
+                if isinstance(named, Joins) and named.compiled not in found:
+                    found.append(named.compiled)
         return found
 
     @cached_property
@@ -55,6 +52,16 @@ class Compiled:
         if mode not in self._code:
             self._code[mode] = self.host.compile(mode, self._sites)
         return self._code[mode]
+
+
+def _named_by(function: FunctionType) -> Iterator[object]:
+    """The globals that a function names, and what it may name in those that are modules."""
+    names = (*function.__code__.co_names, *function.__code__.co_freevars)
+    for name in names:
+        with contextlib.suppress(AttributeError, ValueError):  # not a global, or not yet
+            yield (named := global_of(function, name))
+            if isinstance(named, ModuleType):
+                yield from map(vars(named).get, names)
 
 
 class Joins:
@@ -69,6 +76,7 @@ class Session(ABC):
     mode: ClassVar[Mode]
     traffic = Traffic()  # a session that copies has its own
     converts = False  # whether it has changed an array's layout
+    poison: int | None = None  # a byte for new converted copies, which may hold old results
 
     def __init__(self) -> None:
         self.launches = 0
@@ -82,15 +90,16 @@ class Session(ABC):
     def callee(self, function: Any) -> Any:
         is_method = type(function) is MethodType
         offloaded = function.__func__ if is_method else function
-        if not isinstance(offloaded, Joins) or (
-            self.mode == "direct" and offloaded.compiled.moves_data
-        ):
+        if not isinstance(offloaded, Joins):
+            return function
+        if self.mode == "direct" and offloaded.compiled.moves_data:
             return function  # with no barriers here, a callee with layouts needs its own session
         return partial(self.call, offloaded.compiled, *[function.__self__] if is_method else ())
 
     def transform(self, transform: Transform, *values: Sequence[Any]) -> None:
-        """A session that leaves arrays as they are still reports a directive's mistakes."""
-        check_once(transform, values)
+        """A directive that moves data is checked by the session that applies it."""
+        if not transform.moves_data:
+            check_marks(transform, values)
 
     def data(self, clause: Clause, *values: Any) -> Claim:
         return Claim(clause, values, self._claims)

@@ -191,7 +191,7 @@ class Binding:
         self._survey, self._scalars = kernel.footprint.survey, kernel.scalars
 
     def arrays(self, values: Sequence[Any]) -> Sequence[Array]:
-        """For each of the kernel's arrays, one that keeps its memory alive and has the same base."""
+        """For each of the kernel's arrays, one with the same base, which keeps it alive."""
         return self.kernel.arrays(values)
 
     def regions(self, ranges: Ranges, scalars: Sequence[Any]) -> Sequence[Region]:

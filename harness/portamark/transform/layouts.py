@@ -1,7 +1,7 @@
 """What a layout is, and where it puts each leaf of an array.
 
-Every layout is one form: each axis of the stored leaf is a *digit* of the source's indexes, and has
-a stride. AoSoA cuts the last axis into two digits, `redim` cuts others, and `transpose` orders them.
+Every layout is one form: each axis of the stored leaf is a *digit* of the source's indexes, with a
+stride. AoSoA cuts the last axis into two digits, `redim` cuts others, and `transpose` orders them.
 """
 
 from __future__ import annotations
@@ -38,6 +38,10 @@ class Layout:
     reshapes: tuple[tuple[str, tuple[int, ...]], ...] = ()  # expand, transpose and redim, in order
     field_axis: int | None = None  # of a plain array
 
+    @property
+    def is_expanded(self) -> bool:
+        return any(name == "expand" for name, _ in self.reshapes)
+
     def level_of(self, path: Path) -> Level:
         covering = [level for level in self.levels if path[: len(level.path)] == level.path]
         return max(covering, key=lambda level: len(level.path), default=Level())
@@ -68,7 +72,7 @@ class Arrangement:
 def arrange(layout: Layout, dtype: DType, shape: tuple[int, ...]) -> Arrangement:
     arrangement = Arrangement([], {})
     axes = [Axis(Digit.of_axis(axis), extent) for axis, extent in enumerate(shape)]
-    if any(name == "expand" for name, _ in layout.reshapes):
+    if layout.is_expanded:
         _arrange_expanded(arrangement, layout, dtype, axes)
         return arrangement
     fields = [] if layout.field_axis is None else [axes.pop(layout.field_axis)]
@@ -76,18 +80,23 @@ def arrange(layout: Layout, dtype: DType, shape: tuple[int, ...]) -> Arrangement
     groups: dict[tuple[Level, object], list[Leaf]] = {}
     for leaf in leaves(dtype).values():
         level = layout.level_of(leaf.path)
-        hot = [any(leaf.path[: len(path)] == path for path in group) for group in level.hot]
-        apart = leaf.path if level.kind == "soa" else hot.index(True) if any(hot) else None
-        groups.setdefault((level, apart), []).append(leaf)
+        groups.setdefault((level, _company(level, leaf.path)), []).append(leaf)
     for (level, _), group in groups.items():
         inner = {leaf.path: fields + _inner_axes(leaf, len(shape)) for leaf in group}
         if level.kind == "soa":
             _add_separate(arrangement, group[0], records, inner[group[0].path])
         else:
-            _add_together(
-                arrangement, dtype, records, inner, level.lanes if level.kind == "aosoa" else 1
-            )
+            lanes = level.lanes if level.kind == "aosoa" else 1
+            _add_together(arrangement, dtype, records, inner, lanes)
     return arrangement
+
+
+def _company(level: Level, leaf: Path) -> object:
+    """Equal for the leaves of a level that share an allocation."""
+    if level.kind == "soa":
+        return leaf
+    holding = (group for group in level.hot if any(leaf[: len(path)] == path for path in group))
+    return next(holding, None)
 
 
 def _inner_axes(leaf: Leaf, rank: int) -> list[Axis]:
@@ -98,21 +107,19 @@ def _inner_axes(leaf: Leaf, rank: int) -> list[Axis]:
 
 def _strided(axes: list[Axis], strides: tuple[int, ...], size: int, fixed: int) -> tuple[Axis, ...]:
     """The last `fixed` strides do not depend on the array's shape, so they are compiled in."""
-    return tuple(
-        Axis(
-            replace(axis.digit, stride=stride // size if k >= len(axes) - fixed else None),
-            axis.extent,
-            stride,
-        )
-        for k, (axis, stride) in enumerate(zip(axes, strides, strict=True))
-    )
+    strided = []
+    for position, (axis, stride) in enumerate(zip(axes, strides, strict=True)):
+        known = stride // size if position >= len(axes) - fixed else None
+        strided.append(Axis(replace(axis.digit, stride=known), axis.extent, stride))
+    return tuple(strided)
 
 
 def _add_separate(
     arrangement: Arrangement, leaf: Leaf, records: list[Axis], inner: list[Axis]
 ) -> None:
-    """Rows are whole lines, and every pitch is an odd count of them, so that no two streams collide."""
-    size, (*outer, last) = leaf.dtype.itemsize, (axis.extent for axis in records)
+    """Every pitch of long rows is an odd count of cache lines, so that no two streams collide."""
+    size = leaf.dtype.itemsize
+    *outer, last = (axis.extent for axis in records)
     row = last * size
     if row >= _SHORTEST_PADDED_ROW:
         row = (-(-row // _LINE) | 1) * _LINE
@@ -133,30 +140,33 @@ def _add_together(
 ) -> None:
     """Structs, or with several lanes, blocks in which each number is a short array."""
     size, _, places = _packed(dtype, (), inner.keys(), lanes)
-    first = next(iter(inner))
-    marked = [axis.extent for axis in inner[first][: len(inner[first]) - len(places[first][1])]]
-    record, lane = size * math.prod(marked), list[Axis]()
+    # A plain array has one leaf, and the axis marked as its fields counts whole structs.
+    marked = [] if members(dtype) else inner[()]
+    record = size * math.prod(axis.extent for axis in marked)
+    lane: list[Axis] = []
     if lanes > 1:
         blocks, *lane = _cut(records[-1], lanes, exactly=records[-1].digit.radix is not None)
         records = [*records[:-1], blocks]
-    extents = [axis.extent for axis in records]
-    strides = dense_strides(tuple(extents), record)
+    extents = tuple(axis.extent for axis in records)
+    strides = dense_strides(extents, record)
     for path, (offset, steps) in places.items():
         item = leaves(dtype)[path].dtype.itemsize
-        every = (*strides, *[size] * len(marked), *steps, *[item] * len(lane))
-        axes = _strided([*records, *inner[path], *lane], every, item, len(every) - len(records) + 1)
+        within = (*(size for _ in marked), *steps, *(item for _ in lane))
+        axes = _strided([*records, *inner[path], *lane], strides + within, item, len(within) + 1)
         arrangement.homes[path] = Home(len(arrangement.allocations), offset, axes)
-    # A vector that straddles two blocks reads the one after the last. Blocks have an axis of their
-    # own, so that one field of them is a box, which can be copied without the rest.
-    padded = (extents[0] + 1, *extents[1:], record)
-    arrangement.allocations.append(padded if lanes > 1 else (*extents[:-1], extents[-1] * record))
+    if lanes > 1:
+        # A vector that straddles two blocks reads the one after the last. Blocks have an axis of
+        # their own, so that one field of them is a box, which can be copied without the rest.
+        arrangement.allocations.append((extents[0] + 1, *extents[1:], record))
+    else:
+        arrangement.allocations.append((*extents[:-1], extents[-1] * record))
 
 
 Places = dict[Path, tuple[int, tuple[int, ...]]]  # each leaf's offset and inner strides
 
 
 def _packed(dtype: DType, at: Path, kept: Collection[Path], lanes: int) -> tuple[int, int, Places]:
-    """Size, alignment and places of a struct with only these leaves, as a C compiler would lay it out."""
+    """Size, alignment and places of a C struct with only these leaves."""
     if at in kept:
         leaf = leaves(dtype)[()]
         size = leaf.dtype.itemsize * lanes
@@ -224,20 +234,25 @@ def _reshaped(
             raise LayoutError(
                 f"has {len(runs)} axes here, and {numbers} is not an order of 0 to {len(runs) - 1}"
             )
+    return _merged([axis for run in runs for axis in run])
+
+
+def _merged(axes: list[Axis]) -> list[Axis]:
+    """Two digits of one index that still meet are one."""
     order: list[Axis] = []
-    for axis in (axis for run in runs for axis in run):
-        digit, before = axis.digit, order[-1].digit if order else None
-        if (
-            before
-            and before.weights == digit.weights
-            and before.divisor == digit.divisor * (digit.radix or 0)
-        ):
-            radix = (
-                before.radix and before.radix * axis.extent
-            )  # two digits that still meet are one
-            axis = Axis(replace(digit, radix=radix), order.pop().extent * axis.extent)
+    for axis in axes:
+        if order and _meet(order[-1].digit, axis.digit):
+            coarse = order.pop()
+            radix = None if coarse.digit.radix is None else coarse.digit.radix * axis.extent
+            axis = Axis(replace(axis.digit, radix=radix), coarse.extent * axis.extent)
         order.append(axis)
     return order
+
+
+def _meet(coarse: Digit, fine: Digit) -> bool:
+    if coarse.weights != fine.weights or fine.radix is None:
+        return False
+    return coarse.divisor == fine.divisor * fine.radix
 
 
 def _redimensioned(digits: list[Axis], shape: tuple[int, ...]) -> list[list[Axis]]:
@@ -268,7 +283,6 @@ def _cut(axis: Axis, width: int, exactly: bool) -> tuple[Axis, Axis]:
     digit = axis.digit
     if exactly and axis.extent % width:
         raise LayoutError(f"has an axis of {axis.extent} here, which {width} lanes do not divide")
-    coarse = replace(
-        digit, divisor=digit.divisor * width, radix=digit.radix and digit.radix // width
-    )
+    radix = None if digit.radix is None else digit.radix // width
+    coarse = replace(digit, divisor=digit.divisor * width, radix=radix)
     return Axis(coarse, -(-axis.extent // width)), Axis(replace(digit, radix=width), width)
