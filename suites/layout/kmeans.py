@@ -1,7 +1,8 @@
 """Lloyd's k-means on a plain array, whose second axis is marked as its fields.
 
 The points lie in well-separated clouds, so no label depends on rounding, and the answer, the share
-of points that end in their own cloud, is 1.
+of points that end in their own cloud, is 1. A step moves each centre half way to its mean: the whole
+way would converge at once, and no check could then see a skipped step.
 """
 
 import math
@@ -52,7 +53,7 @@ def kmeans(points: Array, centres: Array, labels: Array, sums: Array, steps: int
                     mass += sums[batch, k, f]
                     count += sums[batch, k, FEATURES]
                 if count > 0:
-                    centres[k, f] = mass / count
+                    centres[k, f] = (centres[k, f] + mass / count) / 2
     return labels
 
 

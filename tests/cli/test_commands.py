@@ -153,3 +153,27 @@ def test_help_imports_no_numpy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--backend" in done.stdout
     assert "numpy" not in done.stderr
+
+
+def test_layouts_reach_the_records_and_conversion_counts_in_total_s(tmp_path):
+    options = ("--size", "test", "--backend", "cpu", "--layout", "aos,aosoa:8")
+    assert portamark(tmp_path, "run", "layout.particles", *options)[0] == 0
+    exported = csv.DictReader(io.StringIO(portamark(tmp_path, "export")[1]))
+    rows = {row["layout"]: row for row in exported}
+    assert {(row["status"], int(row["bytes"])) for row in rows.values()} == {
+        ("ok", 5003 * 3 * (6 + 4) * 4)
+    }
+    assert rows["aos"]["total_s"] == rows["aos"]["time_s"]
+    assert rows["aosoa:8"]["total_s"] != rows["aosoa:8"]["time_s"]
+
+
+def test_check_and_show_take_a_layout(here):
+    options = ("--layout", "aosoa:8", "--backend", "cpu", "--precision", "float32")
+    status, out, _ = here("check", "layout.particles", *options)
+    assert (status, "cpu ok" in out) == (0, True)
+    shown = here("show", "layout.particles", "--size", "test", *options)[1]
+    for part in ("layout aosoa:8", "convert_in", "convert_out"):
+        assert part in shown
+    for command in ("check", "show"):
+        assert "no records to lay out" in here(command, "stream.triad", *options)[1]
+    assert here("check", "layout.particles", "--layout", "soa:8")[0] == 2

@@ -4,12 +4,18 @@ import math
 
 import pytest
 
-from portamark.campaign.show import count
+from portamark.campaign.show import problem_of
 from portamark.measure.cases import verify
 from portamark.measure.catalogue import installed, select
 from portamark.measure.jobs import Case
-from portamark.measure.problem import Problem, WrongResultError, problems
-from portamark.runtime.direct import DirectSession
+from portamark.measure.problem import Problem, WrongResultError
+from portamark.runtime.session import Session
+from suites.problems import small_problems
+
+
+def count(case):
+    return problem_of(case).reference.counts
+
 
 WORDS_AND_FLOPS = {
     "copy": (2, 0), "mul": (2, 1), "add": (3, 1), "triad": (3, 2), "dot": (2, 2), "nstream": (4, 3),
@@ -55,12 +61,19 @@ MUTANTS = {
 }
 
 
-@pytest.mark.parametrize("entry", installed(), ids=lambda entry: entry.name)
-def test_the_check_fails_on_a_broken_variant(entry, monkeypatch):
-    workload, launch = entry.workload, DirectSession.launch
-    variant = workload.function.variant()
-    for precision in workload.precisions:
-        for problem in problems(entry, workload.sizes["test"], precision):
+@pytest.mark.parametrize(
+    ("entry", "layout"),
+    [
+        pytest.param(entry, layout, id=f"{entry.name}-{layout}")
+        for entry in installed()
+        for layout in (("aos", "soa", "aosoa") if entry.has_fields else ("source",))
+    ],
+)
+def test_the_check_fails_on_a_broken_variant(entry, layout, monkeypatch):
+    workload, launch = entry.workload, Session.launch
+    variant = workload.function.variant(layout=layout)
+    for precision in workload.precisions[: 1 if entry.has_fields else None]:
+        for problem in small_problems(entry.name, precision):
             last = verify(problem, variant).launches
             for mutant in MUTANTS.values():
                 spans = []
@@ -70,7 +83,7 @@ def test_the_check_fails_on_a_broken_variant(entry, monkeypatch):
                     return launch(session, site, mutant(span, len(spans), last), roots)
 
                 with monkeypatch.context() as patch:
-                    patch.setattr(DirectSession, "launch", broken)
+                    patch.setattr(Session, "launch", broken)
                     with pytest.raises(WrongResultError):
                         verify(problem, variant)
             verify(problem, variant)

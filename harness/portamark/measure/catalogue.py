@@ -105,7 +105,7 @@ class Entry:
                 array.dtype.names
                 for array in named_arrays(workload.function.py_func, given).values()
             )
-        except Exception:  # its case will fail with the reason
+        except (Exception, SystemExit):  # its case will fail with the reason
             return True
 
     @cached_property

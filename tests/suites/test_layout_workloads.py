@@ -1,0 +1,54 @@
+"""The workloads that have fields, in each layout on every target."""
+
+import importlib.util
+import re
+
+import pytest
+
+from portamark.backends.cuda import gpu
+from portamark.measure.cases import verify
+from portamark.measure.catalogue import select
+from portamark.measure.problem import Problem
+from suites.problems import small_problems
+
+ENTRIES = {entry.name: entry for entry in select(["layout", "stencil.himeno"])}
+LAYOUTS = ("aos", "soa", "aosoa")
+# Bytes. On sm_80, ptxas spills one word to get from 42 registers down to 40.
+KNOWN_SPILLS = {("layout.nbody", "soa"): 4}
+
+
+def builds(name, layout, target):
+    """`verify` raises unless every array is CPython's, and the answer the known one."""
+    workload = ENTRIES[name].workload
+    variant = workload.function.variant(device=target, layout=layout)
+    sessions = [
+        verify(problem, variant) for problem in small_problems(name, workload.precisions[0])
+    ]
+    return {b for session in sessions for b in session.builds if b.device is variant.setting.device}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", ENTRIES)
+def test_each_layout_equals_cpython(name, layout, target):
+    assert builds(name, layout, target)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", ENTRIES)
+def test_nvrtc_compiles_without_warnings_or_new_spills(name, layout, require, require_target):
+    require(importlib.util.find_spec("cupy"), "CuPy")
+    for text in {build.text for build in builds(name, layout, require_target("cuda:emulator"))}:
+        _, log = gpu.compile_cubin(text, "80", "--ptxas-options=-v")
+        assert "warning" not in log
+        spilt = max(map(int, re.findall(r"(\d+) bytes spill", log)))
+        assert spilt <= KNOWN_SPILLS.get((name, layout), 0)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_vortex_decays_at_the_viscosity_of_the_model(layout):
+    workload = ENTRIES["layout.lbm"].workload
+    size = workload.sizes["small"]
+    problem = Problem(workload, size, "float32", workload.inputs, padded=True)
+    problem.restore()
+    answer = problem.verify(workload.function.variant(layout=layout)(*problem.arguments()))
+    assert answer == pytest.approx(workload.expected(**size), rel=0.02)
