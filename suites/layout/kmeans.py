@@ -1,8 +1,8 @@
 """Lloyd's k-means on a plain array, whose second axis is marked as its fields.
 
 The points lie in well-separated clouds, so no label depends on rounding, and the answer, the share
-of points that end in their own cloud, is 1. A step moves each centre half way to its mean: the whole
-way would converge at once, and no check could then see a skipped step.
+of points that end in their own cloud, is 1. A step moves each centre half way to its mean: the
+whole way would converge at once, and no check could then see a skipped step.
 """
 
 import math
