@@ -53,6 +53,9 @@ def kernels_of_other_tests():
     yield of("language/test_statements")["FLOW"], whole, np.ones((8, 3), np.int64)
     yield of("transform/test_checks")["FAULTS"], real, whole, 2
     yield of("transform/test_mappings")["DEEP"], np.zeros((2,) * 5, np.int64), 2
+    records = of("language/test_records")
+    p, q, counts = (np.zeros(8, records["ALIGNED"]) for _ in range(3))
+    yield records["FIELD_BY_FIELD"], p.view(np.recarray), q, counts
 
 
 def test_nvrtc_compiles_without_warnings_or_spills(emulator, cupy):

@@ -55,7 +55,7 @@ def test_bad_directives(directive, expected):
         ("a[i] = a", "`a` is an array, and a kernel computes on single elements"),
         ("a[i / 2] = 1", "an index must be an integer, and this is a float"),
         ("a[i, i] = 1", "`a` has 1 axis, not 2"),
-        ("a[i] = 1j", "has type complex, which kernels lack"),
+        ("a[i] = 1j", "`1j` is complex, and a real number is needed"),
         ("a[i] = 'x'", "is a str, not a number"),
         ("a[i] = math.sqr(2)", "`math.sqr` is not defined"),
         ("a[i] = min(*a)", "takes 2 or more positional arguments"),
@@ -77,6 +77,6 @@ def test_unsupported_constructs(body, expected):
     assert expected in message(lambda: loop("a", body))
 
 
-@pytest.mark.parametrize("dtype", ["complex128", "float16", [("x", "f8")], object, ">f8"])
+@pytest.mark.parametrize("dtype", [">c16", "float16", [("x", object)], object, ">f8"])
 def test_unsupported_element_types(dtype):
     assert "which kernels lack" in message(lambda: loop("a", "a[i] = a[i]"), np.zeros(4, dtype))

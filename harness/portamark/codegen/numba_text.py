@@ -27,18 +27,8 @@ VOCABULARY = frozenset(
         *("abs", "min", "max", "integer_power", "quotient", "add_in_any_order", "inf", "nan"),
         *("load", "load_masked", "store", "store_masked", "stream", "fence", "address", "local"),
         *("splat", "ramp", "convert", "select", "any", "prefetch", "keep_scalar"),
-        *(
-            "column",
-            "store_rows",
-            "pick",
-            "pick_masked",
-            "gather",
-            "gather_masked",
-            "scatter",
-            "scatter_masked",
-            "load_unaligned",
-            "store_unaligned",
-        ),
+        *("column", "store_rows", "load_unaligned", "store_unaligned"),
+        *("pick", "pick_masked", "gather", "gather_masked", "scatter", "scatter_masked"),
         *(f"atomic_{op}" for op in OPERATOR_NAMES.values()),
         *(f"checked_{rule}" for rule in get_args(ir.Rule)),
     }
@@ -119,16 +109,10 @@ class _NumbaPrinter(Printer):
                 return self.call(
                     "store_rows", self.name(array), offset, step, self.call("", *columns)
                 )
-            case ir.Store(array, (offset,), value, mask, _, step) if step:
-                masked = filter(None, (mask,))
-                return self.call(
-                    f"scatter{'_masked' * bool(mask)}",
-                    self.name(array),
-                    offset,
-                    step,
-                    value,
-                    *masked,
-                )
+            case ir.Store(array, (offset,), value, None, _, step) if step:
+                return self.call("scatter", self.name(array), offset, step, value)
+            case ir.Store(array, (offset,), value, mask, _, step) if step and mask:
+                return self.call("scatter_masked", self.name(array), offset, step, value, mask)
             case ir.Store(array, (offset,), value) if value.type.lanes == 1:
                 return f"{self.name(array)}[{self.expression(offset)}] = {self.expression(value)}"
             case ir.Store(array, (offset,), value, mask, streaming):
@@ -156,27 +140,16 @@ class _NumbaPrinter(Printer):
             case ir.Load(array, (offset,)) if array.placement:
                 return self.call("load_unaligned", self.name(array), offset)
             case ir.Load(array, (offset,), _, mask) if offset.type.lanes > 1:
-                return self.call(
-                    f"pick{'_masked' * bool(mask)}",
-                    self.name(array),
-                    offset,
-                    *filter(None, (mask,)),
-                )
-            case ir.Load(array, (offset,), _, _, step, (position, width)) if step:
-                return self.call(
-                    "column",
-                    self.name(array),
-                    offset,
-                    step,
-                    str(position),
-                    str(width),
-                    type_name(node.type),
-                )
-            case ir.Load(array, (offset,), _, mask, step) if step:
-                function = f"gather{'_masked' * bool(mask)}"
-                return self.call(
-                    function, self.name(array), offset, step, mask or type_name(node.type)
-                )
+                if mask:
+                    return self.call("pick_masked", self.name(array), offset, mask)
+                return self.call("pick", self.name(array), offset)
+            case ir.Load(array, (offset,), _, mask, step, column) if step:
+                place, vector = (self.name(array), offset, step), type_name(node.type)
+                if column:
+                    return self.call("column", *place, *map(str, column), vector)
+                if mask:
+                    return self.call("gather_masked", *place, mask)
+                return self.call("gather", *place, vector)
             case ir.Load(array, (offset,), 1):
                 return f"{self.name(array)}[{self.expression(offset)}]"
             case ir.Load(array, (offset,), _, None):

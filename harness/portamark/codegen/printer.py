@@ -68,7 +68,8 @@ class Printer(ABC):
 
     def name(self, thing: ir.Var | ir.Array) -> str:
         """The source's name where it is free and legal, and otherwise one close to it."""
-        key = (thing.name, thing.type.lanes)
+        # A field called `origin` gives an array the name of a variable.
+        key = (isinstance(thing, ir.Array), thing.name, thing.type.lanes)
         if key not in self._names:
             base = identifier(thing.name)
             candidates = (base if k == 1 else f"{base}_{k}" for k in range(1, len(self._taken) + 3))

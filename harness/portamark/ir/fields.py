@@ -27,14 +27,17 @@ def members(dtype: DType) -> dict[str, tuple[DType, int]]:
     if dtype.name in COMPLEX_TYPES and dtype.isnative:
         part = np.dtype(COMPLEX_TYPES[dtype.name])
         return {name: (part, position * part.itemsize) for position, name in enumerate(PARTS)}
-    return {name: (dtype[name], (dtype.fields or {})[name][1]) for name in dtype.names or ()}
+    fields = dtype.fields
+    if fields is None:
+        return {}
+    return {name: (fields[name][0], fields[name][1]) for name in dtype.names or ()}
 
 
 def unpacked(dtype: DType) -> tuple[DType, tuple[int, ...]]:
     """The element and the shape of a field, which may be an array of arrays."""
     shape: tuple[int, ...] = ()
-    while dtype.subdtype:
-        dtype, shape = dtype.subdtype[0], shape + dtype.subdtype[1]
+    while dtype.shape:
+        dtype, shape = dtype.base, shape + dtype.shape
     return dtype, shape
 
 

@@ -91,7 +91,7 @@ class Var(Node):
 
 @dataclass(frozen=True)
 class Load(Node):
-    """An element. With several lanes, those from there, `step` apart if given, or one for each offset."""
+    """An element. Lanes get those from there on, `step` apart if given, or one for each offset."""
 
     array: Array
     index: tuple[Expr, ...]

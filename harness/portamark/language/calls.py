@@ -62,13 +62,7 @@ def _require_arguments(
     expressions: Expressions, node: ast.Call, least: int, most: int | None
 ) -> None:
     if node.keywords or not least <= len(node.args) <= (most or len(node.args)):
-        count = (
-            f"{least}"
-            if least == most
-            else f"{least} or more"
-            if not most
-            else f"{least} or {most}"
-        )
+        count = f"{least}" if least == most else f"{least} or {most or 'more'}"
         problem = f"in a kernel, `{ast.unparse(node.func)}` takes {count} positional argument"
         raise expressions.at(node).error(problem + "s" * (most != 1), "pass single numbers")
 
@@ -110,9 +104,8 @@ def _local_array(expressions: Expressions, node: ast.Call, maker: object) -> Vie
     if maker is np.full:
         fill = number = expressions.as_number(expressions.frozen(given["fill_value"][0]), node)
         part = complexes.real(expressions.at(node), number).type.dtype
-        dtype = dtype or (
-            np.result_type(part, np.complex64) if isinstance(number, Complex) else part
-        )
+        if dtype is None:
+            dtype = np.result_type(part, np.complex64) if isinstance(number, Complex) else part
     shape = _fixed_shape(expressions, *given["shape"])
     made = copies.local_like(expressions, dtype or FLOAT64.dtype, shape, node)
     if fill is not None:
@@ -122,7 +115,7 @@ def _local_array(expressions: Expressions, node: ast.Call, maker: object) -> Vie
 
 def _element_type(expressions: Expressions, value: Value, node: ast.expr) -> DType:
     try:
-        dtype = np.dtype(value.value) if isinstance(value, Captured) else None
+        dtype: DType | None = np.dtype(value.value) if isinstance(value, Captured) else None
     except (TypeError, ValueError):
         dtype = None
     if dtype is None or dtype.hasobject or not (is_number(dtype) or members(dtype)):

@@ -45,16 +45,17 @@ def binary(ops: Operators, op: str, left: Number, right: Number) -> Number:
     kind = part_type(ops, left, right)
     a, b = as_complex(left, kind), as_complex(right, kind)
     if op in ("+", "-"):
-        imag = a.imag if not isinstance(right, Complex) else ir.Binary(op, a.imag, b.imag)
-        return Complex(
-            ir.Binary(op, a.real, b.real),
-            b.imag if op == "+" and not isinstance(left, Complex) else imag,
-        )
+        imag: ir.Expr = ir.Binary(op, a.imag, b.imag)
+        if not isinstance(right, Complex):
+            imag = a.imag
+        elif op == "+" and not isinstance(left, Complex):
+            imag = b.imag
+        return Complex(ir.Binary(op, a.real, b.real), imag)
     if op == "*" and not isinstance(left, Complex):
         a, b, right = b, a, left
     if op in ("*", "/") and not isinstance(right, Complex):
         scale = ops.builder.reusable(b.real)
-        return Complex(ir.Binary(op, a.real, scale), ir.Binary(op, a.imag, scale))
+        return Complex(ops.binary(op, a.real, scale), ops.binary(op, a.imag, scale))
     if op in ("*", "/"):
         return (_product if op == "*" else _quotient)(ops, a, b)
     if op == "**" and isinstance(right, ir.Const) and right.value in range(1, _MAX_POWER + 1):
@@ -77,20 +78,18 @@ def _product(ops: Operators, left: Complex, right: Complex) -> Complex:
 
 
 def _quotient(ops: Operators, left: Complex, right: Complex) -> Complex:
-    """Smith's method: both are scaled by the divisor's larger part, so no square overflows."""
-    b, kind = _reusable(ops, right), right.real.type
-    largest = ops.builder.reusable(
-        ir.Call("max", tuple(ir.Call("abs", (p,), kind) for p in (b.real, b.imag)), kind)
-    )
-    unit = _reusable(
-        ops,
-        Complex(ir.Binary("/", b.real, largest), ir.Binary("/", ir.Unary("-", b.imag), largest)),
-    )
-    size = ops.builder.reusable(
-        ir.Binary("-", _times(b.real, unit.real), _times(b.imag, unit.imag))
-    )
-    top = _product(ops, left, unit)
-    return Complex(ir.Binary("/", top.real, size), ir.Binary("/", top.imag, size))
+    """Smith's method, as in NumPy: no square overflows, and the divisor may be 0 or infinite."""
+    keep, b, kind = ops.builder.reusable, _reusable(ops, right), right.real.type
+    zero, one = ir.Const(0.0, kind), ir.Const(1.0, kind)
+    is_flat = keep(ir.Binary(">=", *(ir.Call("abs", (p,), kind) for p in (b.real, b.imag))))
+    larger = keep(ir.Select(is_flat, b.real, b.imag))
+    smaller = keep(ir.Select(is_flat, b.imag, b.real))
+    is_zero = keep(ir.Binary("and", is_flat, ir.Binary("==", larger, zero)))
+    ratio = keep(ir.Select(is_zero, zero, ir.Binary("/", smaller, larger)))
+    size = keep(ir.Select(is_zero, zero, ir.Binary("+", larger, _times(smaller, ratio))))
+    turn = Complex(ir.Select(is_flat, one, ratio), ir.Unary("-", ir.Select(is_flat, ratio, one)))
+    top = _product(ops, left, turn)
+    return Complex(ops.binary("/", top.real, size), ops.binary("/", top.imag, size))
 
 
 def unary(ops: Operators, op: str, number: Number) -> Number:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import ast
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from portamark import ir
 from portamark.ir import build
+from portamark.ir.build import ZERO
 from portamark.ir.fields import DType, is_number, leaves, members
 from portamark.ir.walk import contains
-from portamark.language.complexes import Complex
+from portamark.language.complexes import Complex, Number
+from portamark.language.operators import Operators
 from portamark.language.records import Records, View, loaded
-from portamark.language.scope import MAX_UNROLLED_TRIPS, Value
+from portamark.language.scope import MAX_UNROLLED_TRIPS, Value, is_list
 
 if TYPE_CHECKING:
     from portamark.language.expressions import Expressions
@@ -29,96 +31,125 @@ def store(
     source: ast.expr | None = None,
 ) -> None:
     """`node = source`, which are `target` and `value`. Fields pair off by position, as in NumPy."""
-    ops = expressions.at(node)
-    if isinstance(value, View | Records):
-        value = expressions.located(loaded(value), source or node)
-    if target.shape:
-        _store_each(expressions, target, value, node)
-    elif isinstance(target, View):
-        kind = target.array.type
-        number = ops.convert(
-            expressions.as_scalar(value, source or node), kind, strict=kind.is_signed
-        )  # as NumPy does
-        expressions.builder.emit(ir.Store(target.array, target.index, number, where=ops.where))
-    elif target.is_complex:
-        number = expressions.as_number(value, source or node)
-        if isinstance(number, Complex) and contains(number.imag, ir.Load):
-            number = replace(number, imag=expressions.builder.snapshot(number.imag))
-        parts = (number.real, number.imag) if isinstance(number, Complex) else (number, build.ZERO)
-        for name, part in zip(members(target.dtype), parts, strict=True):
-            store(expressions, target.member(name), part, node)
-    elif not members(target.dtype):
-        if not isinstance(value, Records) or value.shape or value.dtype != target.dtype:
-            problem = f"field `{'.'.join(target.path)}` has type {target.dtype}, which a kernel can only copy"
-            raise ops.error(problem, "assign the other fields one by one")
-        store(expressions, target.as_bytes(), value.as_bytes(), node)
-    else:
-        for name, part in zip(
-            members(target.dtype), _fields(expressions, target, value, node), strict=True
-        ):
-            store(expressions, target.member(name), part, node)
+    if (target.shape or isinstance(target, Records)) and contains(target.index, ir.Load):
+        # One of the stores may change what the index reads.
+        target = replace(target, index=tuple(map(expressions.builder.snapshot, target.index)))
+    _Assignment(expressions, node, source or node).store(target, value)
 
 
-def _fields(
-    expressions: Expressions, target: Records, value: Value, node: ast.expr
-) -> tuple[Value, ...]:
-    count = len(members(target.dtype))
-    if isinstance(value, ir.Node | Complex):
-        return (expressions.frozen(value),) * count
-    parts = expressions.sequence(value, node)
-    if isinstance(value, Records) and not value.shape:
-        parts = tuple(map(value.member, members(value.dtype)))
-    if parts is None or len(parts) != count:
-        problem = f"this record has {count} fields, and what is assigned to it does not"
-        raise expressions.at(node).error(problem, "assign a record or a tuple of as many")
-    return parts
+@dataclass(frozen=True)
+class _Assignment:
+    expressions: Expressions
+    node: ast.expr
+    source: ast.expr
 
+    @property
+    def _ops(self) -> Operators:
+        return self.expressions.at(self.node)
 
-def _store_each(
-    expressions: Expressions, target: View | Records, value: Value, node: ast.expr
-) -> None:
-    ops, extent = expressions.at(node), target.shape[0]
-    if not isinstance(extent, ir.Const):
-        raise ops.error("this is a whole row, and a kernel stores single elements", "loop over it")
-    length = int(extent.value)
-    items = (
-        None
-        if isinstance(target, Records)
-        and isinstance(value, tuple)
-        and len(target.shape) == 1
-        and not target.is_complex
-        else expressions.sequence(value, node)
-    )
-    is_row = isinstance(value, View | Records) and len(value.shape) >= len(target.shape)
-    if (items is not None and len(items) != length) or (
-        is_row and getattr(value, "shape", ()) != target.shape
-    ):
-        raise ops.error("the two sides have different shapes", "copy the elements in a loop")
-    whole = (
-        value
-        if items is not None or isinstance(value, View | Records)
-        else expressions.frozen(value)
-    )
+    def store(self, target: View | Records, value: Value) -> None:
+        is_cast = isinstance(value, View | Records)
+        if isinstance(value, View | Records):
+            value = self.expressions.located(loaded(value), self.source)
+        if target.shape:
+            self._store_each(target, value)
+        elif isinstance(target, View):
+            # NumPy checks a scalar that goes into a signed integer, and lets an array's wrap.
+            kind, ops = target.array.type, self._ops
+            number = self.expressions.as_scalar(value, self.source)
+            number = ops.convert(number, kind, strict=kind.is_signed and not is_cast)
+            ops.builder.emit(ir.Store(target.array, target.index, number, where=ops.where))
+        elif target.is_complex:
+            self._store_complex(target, self.expressions.as_number(value, self.source))
+        elif members(target.dtype):
+            self._store_fields(target, value)
+        elif isinstance(value, Records) and not value.shape and value.dtype == target.dtype:
+            self.store(target.as_bytes(), value.as_bytes())
+        else:
+            name = ".".join(target.path)
+            problem = f"field `{name}` has type {target.dtype}, which a kernel can only copy"
+            raise self._ops.error(problem, "assign the other fields one by one")
 
-    def store_at(position: ir.Expr) -> None:
-        part = whole.at(position) if is_row and isinstance(whole, View | Records) else whole
-        store(expressions, target.at(position), part, node)
+    def _store_complex(self, target: Records, number: Number) -> None:
+        real, imag = (number.real, number.imag) if isinstance(number, Complex) else (number, ZERO)
+        if contains(imag, ir.Load):
+            imag = self.expressions.builder.snapshot(imag)
+        self.store(target.member("real"), real)
+        self.store(target.member("imag"), imag)
 
-    if items is not None:
-        for number, item in enumerate(items):
-            store(expressions, target.at(build.integer(number)), item, node)
-    elif length <= _LONGEST_UNROLLED or (
-        isinstance(target, View)
-        and target.array.shape
-        and math.prod(target.array.shape) <= MAX_UNROLLED_TRIPS
-    ):
-        for number in range(length):
-            store_at(build.integer(number))
-    else:
-        counter = expressions.builder.temporary(extent.type, "k")
-        with expressions.builder.nested() as body:
+    def _store_fields(self, target: Records, value: Value) -> None:
+        fields = members(target.dtype)
+        parts: tuple[Value, ...] | None = None
+        if isinstance(value, ir.Node | Complex):
+            parts = (self.expressions.frozen(value),) * len(fields)
+        elif isinstance(value, Records) and not value.shape:
+            parts = tuple(
+                value.member(name) if field.itemsize else ()
+                for name, (field, _) in members(value.dtype).items()
+            )
+        elif not is_list(value):
+            parts = self.expressions.sequence(value, self.source)
+        if parts is None or len(parts) != len(fields):
+            problem = f"this record has {len(fields)} fields, and what is assigned to it does not"
+            raise self._ops.error(problem, "assign a record or a tuple of as many")
+        for (name, (field, _)), part in zip(fields.items(), parts, strict=True):
+            if field.itemsize:
+                self.store(target.member(name), part)
+
+    def _items(self, target: View | Records, value: Value) -> tuple[Value, ...] | None:
+        """What lies along the first axis of a list. Among records, a tuple is one record."""
+        if target.dtype.names and not is_list(value):
+            return None
+        return self.expressions.sequence(value, self.source)
+
+    def _shape(self, target: View | Records, value: Value) -> tuple[ir.Expr, ...]:
+        if isinstance(value, View | Records):
+            return value.shape
+        items = self._items(target, value)
+        if items is None:
+            return ()
+        inner = {self._shape(target, item) for item in items}
+        if len(inner) != 1:
+            raise self._ops.error("the rows differ in length", "make them equal")
+        return (build.integer(len(items)), *inner.pop())
+
+    def _store_each(self, target: View | Records, value: Value) -> None:
+        """A value of lower rank is repeated along the leading axes."""
+        builder, extent = self.expressions.builder, target.shape[0]
+        if not isinstance(extent, ir.Const):
+            problem = "this is a whole row, and a kernel stores single elements"
+            raise self._ops.error(problem, "loop over it")
+        shape, length = self._shape(target, value), int(extent.value)
+        if shape and shape != target.shape[-len(shape) :]:
+            problem = "the two sides may have different shapes"
+            raise self._ops.error(problem, "copy the elements in a loop")
+        repeated = len(shape) < len(target.shape)
+        if not repeated and (items := self._items(target, value)):
+            for number, item in enumerate(items):
+                self.store(target.at(build.integer(number)), item)
+            return
+        if not isinstance(value, View | Records):
+            value = self.expressions.frozen(value)
+
+        def store_at(position: ir.Expr) -> None:
+            if isinstance(value, View | Records) and not repeated:
+                self.store(target.at(position), value.at(position))
+            else:
+                self.store(target.at(position), value)
+
+        if length <= _LONGEST_UNROLLED or _fits_registers(target):
+            for number in range(length):
+                store_at(build.integer(number))
+            return
+        counter = builder.temporary(extent.type, "k")
+        with builder.nested() as body:
             store_at(counter)
-        expressions.builder.emit(build.loop(counter, 0, length, tuple(body)))
+        builder.emit(build.loop(counter, 0, length, tuple(body)))
+
+
+def _fits_registers(target: View | Records) -> bool:
+    shape = target.array.shape if isinstance(target, View) else None
+    return shape is not None and math.prod(shape) <= MAX_UNROLLED_TRIPS
 
 
 def local_like(
@@ -126,23 +157,17 @@ def local_like(
 ) -> View | Records:
     """A local array of numbers, complex numbers or records."""
     context, where = expressions.context, expressions.at(node).where
-    arrays = {
-        path: context.local_array(
-            ".".join(("local", *path)),
-            ir.Type(leaf.dtype.name),
-            (*(shape or (1,)), *leaf.shape),
-            where,
-        )
-        for path, leaf in leaves(dtype).items()
-    }
-    found = (
-        arrays[()]
-        if is_number(dtype)
-        else Records(
-            dtype, tuple(map(build.integer, shape or (1,))), lambda path: arrays[path].array
-        )
-    )
-    return found if shape else found.at(build.ZERO)
+    extents = shape or (1,)
+    views = {}
+    for path, leaf in leaves(dtype).items():
+        name, kind = ".".join(("local", *path)), ir.Type(leaf.dtype.name)
+        views[path] = context.local_array(name, kind, (*extents, *leaf.shape), where)
+    found: View | Records
+    if is_number(dtype):
+        found = views[()]
+    else:
+        found = Records(dtype, tuple(map(build.integer, extents)), lambda path: views[path].array)
+    return found if shape else found.at(ZERO)
 
 
 def copied(expressions: Expressions, original: View | Records, node: ast.expr) -> View | Records:

@@ -19,7 +19,7 @@ from portamark.language.captures import Captured
 from portamark.language.complexes import Complex, Number
 from portamark.language.operators import Operators
 from portamark.language.records import Records, View, loaded
-from portamark.language.scope import Context, Scope, Value
+from portamark.language.scope import Context, Listed, Scope, Value
 
 SYMBOLS: dict[type[ast.AST], str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"},
@@ -112,7 +112,7 @@ class Expressions:
     def frozen(self, value: Value, hint: str = "t") -> Value:
         """`value` with every number in it as it is now."""
         if isinstance(value, tuple):
-            return tuple(self.frozen(part, hint) for part in value)
+            return type(value)(self.frozen(part, hint) for part in value)
         if isinstance(value, Complex):
             return Complex(*(self.builder.snapshot(p, hint) for p in (value.real, value.imag)))
         if isinstance(value, View | Records):
@@ -126,6 +126,13 @@ class Expressions:
         if isinstance(node, ast.BoolOp):
             return self._logical(node.op, [partial(self.condition, v) for v in node.values], node)
         return self.at(node).truth(self.scalar(node))
+
+    def settled(self, test: ir.Expr) -> bool | None:
+        """A test's outcome in this trip of a loop that is written out.
+
+        The side that it rules out is not translated: that may divide by a counter that is 0.
+        """
+        return bool(test.value) if isinstance(test, ir.Const) and self.context.repeats > 1 else None
 
     def sequence(self, value: Value, node: ast.expr) -> tuple[Value, ...] | None:
         """The items of a tuple or list, whether it was made here or on the host."""
@@ -143,8 +150,10 @@ class Expressions:
                 )
             case ast.Name():
                 return self._name(node)
-            case ast.Tuple(items) | ast.List(items):
+            case ast.Tuple(items):
                 return tuple(self.values(items))
+            case ast.List(items):
+                return Listed(self.values(items))
             case ast.Attribute() | ast.Subscript():
                 found = indexing.picked(self, node)
                 return loaded(found) if isinstance(found, View | Records) else found
@@ -224,6 +233,9 @@ class Expressions:
     ) -> ir.Expr:
         result = operands[0]()
         for operand in operands[1:]:
+            if (holds := self.settled(result)) is not None:
+                result = operand() if holds == isinstance(op, ast.And) else result
+                continue
             with self.builder.nested() as work:
                 right = operand()
             if result.type.is_bool and right.type.is_bool and not work:
@@ -235,6 +247,8 @@ class Expressions:
         return result
 
     def _choice(self, test: ir.Expr, then: ast.expr, other: ast.expr, node: ast.expr) -> Number:
+        if (taken := self.settled(test)) is not None:
+            return self.number(then if taken else other)
         sides = []
         for side in (then, other):
             with self.builder.nested() as work:

@@ -15,6 +15,7 @@ from portamark.ir.walk import contains, find, names_in, rewrite
 from portamark.language.accumulation import Accumulation
 from portamark.language.calls import bind
 from portamark.language.captures import Captured, default_of, global_of
+from portamark.language.complexes import Complex
 from portamark.language.expressions import Expressions
 from portamark.language.scope import Scope, Value
 from portamark.language.source import Source, names
@@ -77,8 +78,12 @@ class _Helper(Accumulation):
         if name not in self.scope.stores:
             is_plain = isinstance(value, ir.Var)
             self.scope.bindings[name] = value if is_plain else caller.frozen(value, name)
+        elif isinstance(value, ir.Node | Complex):
+            self.set_variable(name, value, caller.at(node))
         else:
-            self.set_variable(name, caller.as_number(value, node), caller.at(node))
+            self.scope.bindings[name] = caller.frozen(value, name)
+            self.scope.bound_in[name] = self.builder.block
+            self.scope.mark(name)
 
     def result(self) -> Value:
         tree = self.scope.source.tree
@@ -87,7 +92,10 @@ class _Helper(Accumulation):
         if returns == [last] and isinstance(last, ast.Return) and last.value:
             self.run(leading)
             return self.expressions.value(last.value)
-        body = self.block(tree.body)
+        with self.builder.nested() as statements:
+            self.scope.bound_in = dict.fromkeys(self.scope.bound_in, statements)
+            self.run(tree.body)
+        body = tuple(statements)
         if self.scope.assigned is not None:
             self._shapes.add(None)
         if len(self._shapes) > 1:

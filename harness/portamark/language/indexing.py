@@ -12,7 +12,7 @@ import numpy as np
 from portamark import ir
 from portamark.errors import suggest
 from portamark.ir import build
-from portamark.ir.fields import PARTS, members, unpacked
+from portamark.ir.fields import PARTS, members
 from portamark.ir.types import INT
 from portamark.language import calls, complexes
 from portamark.language.captures import Captured
@@ -33,8 +33,9 @@ def picked(expressions: Expressions, node: ast.Subscript | ast.Attribute) -> Val
     if isinstance(owner, Records) and owner.dtype.names:
         if isinstance(literal, str):
             return _field(expressions, owner, literal, node)
-        if isinstance(literal, int) and not owner.shape and abs(literal + 0.5) < len(owner.dtype):
-            return owner.member(owner.dtype.names[literal])
+        fields = owner.dtype.names
+        if isinstance(literal, int) and not owner.shape and -len(fields) <= literal < len(fields):
+            return _field(expressions, owner, fields[literal], node)
     if isinstance(owner, View | Records):
         if isinstance(literal, str):
             problem = f"`{ast.unparse(node.value)}` holds plain numbers, and no field `{literal}`"
@@ -61,7 +62,7 @@ def _field(
     if name not in members(owner.dtype):
         problem = f"`{ast.unparse(node.value)}` has no field `{name}`"
         raise expressions.at(node).error(problem, suggest(name, members(owner.dtype)))
-    if 0 in unpacked(members(owner.dtype)[name][0])[1]:
+    if not owner.dtype[name].itemsize:
         raise expressions.at(node).error(f"field `{name}` is empty", "give it a length")
     return owner.member(name)
 

@@ -171,6 +171,11 @@ class Loop:
             counter, body = statements.loop_body(self.node)
             loops = (ir.Range(counter, *self._span(), where=self.source.locate(self.node)),)
         _check_written_first(body, private)
+        for use in names(self.node, ast.Store):
+            if use.id in self.results and context.builder.is_complex(use.id):
+                problem = f"`{use.id}` becomes complex, and only real numbers can leave a loop"
+                mend = "keep `.real` and `.imag` in two variables, or store it in an array"
+                raise self.source.error(use, problem, mend)
         kernel = ir.Kernel(
             self.name,
             loops,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -96,6 +97,12 @@ def has_overlapping_fields(dtype: DType) -> bool:
     return overlap or any(has_overlapping_fields(unpacked(field)[0]) for field, _ in inside)
 
 
+def ambiguous_field(dtype: DType) -> str | None:
+    """A dotted name that two leaves have, as a field `a.b` and the `b` of a field `a` would."""
+    spellings = Counter(".".join(path) for path in leaves(dtype))
+    return next((spelt for spelt, count in spellings.items() if count > 1), None)
+
+
 def alignment(array: np.ndarray[Any, Any]) -> int:
     """The widest of its numbers' sizes that divides the address of every element."""
     strides = (
@@ -130,7 +137,8 @@ def leaf_array(name: str, array: np.ndarray[Any, Any], leaf: Leaf) -> ir.Array:
     unit = 1 if bytewise else size
     strides = [*(array.itemsize if axis == along else None for axis in range(rank)), *leaf.strides]
     digits = (
-        ir.Digit.of_axis(axis, stride and stride // unit) for axis, stride in enumerate(strides)
+        ir.Digit.of_axis(axis, None if stride is None else stride // unit)
+        for axis, stride in enumerate(strides)
     )
     mixed = len({each.dtype for each in leaves(array.dtype).values()}) > 1
     memory = f"{name}{f'.{leaf.dtype}' * mixed}{'.unaligned' * bytewise}"

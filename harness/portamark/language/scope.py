@@ -20,7 +20,13 @@ from portamark.ir.types import INT, type_of_class
 from portamark.language.builder import Builder
 from portamark.language.captures import ARRAY_CLASSES, MISSING, Captured, Captures, extent_of
 from portamark.language.complexes import Complex
-from portamark.language.records import Records, View, has_overlapping_fields, leaf_array
+from portamark.language.records import (
+    Records,
+    View,
+    ambiguous_field,
+    has_overlapping_fields,
+    leaf_array,
+)
 from portamark.language.source import Source
 
 MAX_LOCAL_ELEMENTS = 4096
@@ -28,6 +34,14 @@ MAX_UNROLLED_TRIPS = 32
 
 
 Value = ir.Expr | Complex | View | Records | Captured | tuple["Value", ...]
+
+
+class Listed(tuple[Value, ...]):
+    """A list. It differs from a tuple only where NumPy would take the tuple for a record."""
+
+
+def is_list(value: Value) -> bool:
+    return isinstance(value.value, list) if isinstance(value, Captured) else type(value) is Listed
 
 
 @dataclass
@@ -123,6 +137,8 @@ class Context:
             raise SourceError(where, f"`{label}` has no axes", "pass its `.item()`, or reshape it")
         if has_overlapping_fields(dtype):
             raise SourceError(where, f"fields of `{label}` overlap", "give each its own bytes")
+        if spelt := ambiguous_field(dtype):
+            raise SourceError(where, f"two fields of `{label}` are spelt `{spelt}`", "rename one")
         name = self._array_names.setdefault(slot, self._name(captured))
 
         def leaf(path: Path) -> ir.Array:

@@ -196,6 +196,9 @@ class Statements:
 
     def _if(self, node: ast.If) -> None:
         test, before = self.expressions.condition(node.test), self.scope.assigned
+        if (taken := self.expressions.settled(test)) is not None:
+            self.run(node.body if taken else node.orelse)
+            return
         then, after_then = self.block(node.body), self.scope.assigned
         self.scope.assigned = before
         otherwise = self.block(node.orelse)
