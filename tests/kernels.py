@@ -104,3 +104,31 @@ def edge_values(dtype):
     info = np.iinfo(dtype)
     values = [0, 1, 2, 3, 7, info.bits - 1, info.bits, 100, info.max - 1, info.max]
     return np.array(values + [-1, -2, -7, info.min] * (info.min < 0), dtype)
+
+
+def filled(dtype, shape, seed=0):
+    """Small whole numbers in every field, so that sums are exact in any order."""
+    random, array = np.random.default_rng(seed), np.zeros(shape, dtype)
+    for part in _plain_parts(array):
+        part[...] = random.integers(0 if part.dtype.kind in "ubSU" else -5, 6, part.shape)
+    return array
+
+
+def _plain_parts(array):
+    array = np.asarray(array)
+    if array.dtype.names:
+        return [part for name in array.dtype.names for part in _plain_parts(array[name])]
+    return [array.real, array.imag] if array.dtype.kind == "c" else [array]
+
+
+def agree_in(f, target, layout, *args, rtol=0):
+    """Like `agree`, through a variant with this layout, and field by field."""
+    expected, changed = interpret(f, *args)
+    assert f.variant(device=target, layout=layout)(*args) == expected
+    for position, pair in enumerate(zip(args, changed, strict=True)):
+        for leaf, (actual, wanted) in enumerate(zip(*map(_plain_parts, pair), strict=True)):
+            label = f"argument {position}, leaf {leaf}"
+            if rtol and wanted.dtype.kind == "f":
+                np.testing.assert_allclose(actual, wanted, rtol=rtol, atol=rtol, err_msg=label)
+            else:
+                np.testing.assert_array_equal(actual, wanted, err_msg=label)

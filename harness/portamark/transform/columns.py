@@ -6,8 +6,10 @@ One field at a time costs an access for each lane. Several cost about one for ea
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count, takewhile
 
 from portamark import ir
 from portamark.ir import build
@@ -44,11 +46,20 @@ def stored_rows(fields: set[int], most: int) -> list[tuple[int, int]]:
     """Rows with no gap. The last of a run may overlap the one before it."""
     rows = []
     for first in sorted(field for field in fields if field - 1 not in fields):
-        run = set(
-            range(first, next(end for end in range(first, max(fields) + 2) if end not in fields))
-        )
+        run = set(takewhile(fields.__contains__, count(first)))
         rows += sorted({row for field in run if (row := loaded_row(field, run, most))})
     return rows
+
+
+def _is_whole_gather(load: ir.Load) -> bool:
+    return load.step is not None and load.mask is None
+
+
+def _sure_loads(block: ir.Block) -> Iterator[ir.Load]:
+    for statement in block:
+        if not isinstance(statement, ir.For):
+            part = statement.condition if isinstance(statement, ir.If) else statement
+            yield from find(part, ir.Load)
 
 
 @dataclass(frozen=True)
@@ -61,23 +72,41 @@ class Transposer:
         return min(kind.lanes, self.vector_bytes // kind.size)
 
     def transposed(self, block: ir.Block) -> ir.Block:
-        loads = find(block, ir.Load)
-        fields = fields_by_records((x for x in loads if x.step and x.mask is None), self.locate)
-        read = {load.array for load in loads}
+        read = {load.array for load in find(block, ir.Load)}
 
         def rule(node: ir.Node) -> ir.Node | None:
             if isinstance(node, ir.For):
                 return replace(node, body=self._with_stored_rows(node.body, read))
-            if not isinstance(node, ir.Load) or not node.step or node.mask is not None:
-                return None
-            records, field = self.locate(node)
-            row = loaded_row(field, fields[records], self._widest(node.type))
-            if row is None:
-                return None
-            index = (build.add(*node.index, row[0] - field),)
-            return replace(node, index=index, column=(field - row[0], row[1]))
+            return None
 
-        return self._with_stored_rows(rewrite(block, rule), read)
+        return self._with_stored_rows(rewrite(self._with_loaded_rows(block, []), rule), read)
+
+    def _with_loaded_rows(self, block: ir.Block, around: list[ir.Load]) -> ir.Block:
+        """Only loads that surely run with these can bound a row. Others may lie past the array."""
+        sure = around + [load for load in _sure_loads(block) if _is_whole_gather(load)]
+        rule = partial(self._as_column, fields_by_records(sure, self.locate))
+
+        def changed(node: ir.Stmt) -> ir.Stmt:
+            match node:
+                case ir.If(condition, then, otherwise):
+                    sides = (self._with_loaded_rows(side, sure) for side in (then, otherwise))
+                    return ir.If(rewrite(condition, rule), *sides)
+                case ir.For(_, body):
+                    return replace(node, body=self._with_loaded_rows(body, sure))
+            return rewrite(node, rule)
+
+        return tuple(map(changed, block))
+
+    def _as_column(self, fields: dict[Hashable, set[int]], node: ir.Node) -> ir.Load | None:
+        if not isinstance(node, ir.Load) or not _is_whole_gather(node):
+            return None
+        records, field = self.locate(node)
+        row = loaded_row(field, fields[records], self._widest(node.type))
+        if row is None:
+            return None
+        start, width = row
+        index = (build.add(*node.index, start - field),)
+        return replace(node, index=index, column=(field - start, width))
 
     def _with_stored_rows(self, block: ir.Block, read: set[ir.Array]) -> ir.Block:
         """Stores wait until the block's end, which is safe for an array that only they touch."""
@@ -91,7 +120,8 @@ class Transposer:
             groups = fields_by_records(stores, self.locate)
             if len(groups) == 1 and all(store.step and store.mask is None for store in stores):
                 waiting[array] = {}
-                rows += self._rows(stores[0], *groups.values(), waiting[array])
+                (fields,) = groups.values()
+                rows += self._rows(stores[0], fields, waiting[array])
 
         def held(each: ir.Stmt) -> ir.Stmt:
             if not isinstance(each, ir.Store) or each.array not in waiting:
@@ -105,18 +135,16 @@ class Transposer:
         """The stores for these fields. `columns` gets the variable that each waits in."""
         kind, first, own = store.value.type, min(fields), self.locate(store)[1]
         rows = stored_rows(fields, self._widest(kind))
-        for field in sorted(
-            {field for start, width in rows for field in range(start, start + width)}
-        ):
+        covered = {field for start, width in rows for field in range(start, start + width)}
+        for field in sorted(covered):
             columns[field] = ir.Var(f"{store.array.name}.column{field - first}", kind)
         record = (build.add(*store.index, first - own),)
         target = replace(store, index=record)
-        whole = store.step == build.integer(len(columns)) and max(fields) - first + 1 == len(
-            columns
-        )
+        gapless = max(fields) - first + 1 == len(covered)
+        whole = gapless and store.step == build.integer(len(covered))
         length = kind.lanes * len(columns)
         if stages := whole and length * kind.size % _PIECE_BYTES == 0:
-            buffer = ir.Array(f"{store.array.name}.rows", store.array.type, 1, 0, (length,))
+            buffer = ir.Array(f"{store.array.name}.rows#staged", store.array.type, 1, 0, (length,))
             target = replace(store, array=buffer, index=(build.ZERO,))
         block: list[ir.Stmt] = []
         for start, width in rows:

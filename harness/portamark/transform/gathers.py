@@ -53,17 +53,14 @@ def pays(lanes: Lanes, transposes: bool) -> bool:
     def saving(access: ir.Load | ir.Store) -> float:
         if not isinstance(reaches[access], Stepped | Scattered):
             return _VECTOR_ACCESS + _STREAMED * (access in lanes.streamed)
+        return -(_TRANSPOSED if access in stepped and is_in_row(access) else _GATHER)
+
+    def is_in_row(access: ir.Load | ir.Store) -> bool:
         records, field = lanes.locate(access)
         if isinstance(access, ir.Load):
-            in_row = access in stepped and loaded_row(field, read[records], lanes.count)
-        else:
-            rows = (
-                stored_rows(written[records], lanes.count)
-                if access in stepped and access.array not in loaded
-                else []
-            )
-            in_row = any(start <= field < start + width for start, width in rows)
-        return -(_TRANSPOSED if in_row else _GATHER)
+            return loaded_row(field, read[records], lanes.count) is not None
+        rows = [] if access.array in loaded else stored_rows(written[records], lanes.count)
+        return any(start <= field < start + width for start, width in rows)
 
     def total(block: ir.Block, changing: set[str]) -> float:
         gain = 0.0

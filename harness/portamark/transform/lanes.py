@@ -7,18 +7,14 @@ library calls is left to the backend's own compiler.
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 
 from portamark import ir
-from portamark.analysis.linear import linear
 from portamark.ir import build
 from portamark.ir.functions import EXACT_MATH, FAULT, identity
 from portamark.ir.walk import (
     assigned_in,
-    children,
     contains,
     find,
     map_children,
@@ -36,8 +32,8 @@ from portamark.transform.reach import (
     Stepped,
     Straddling,
     blocks_in,
-    reach,
 )
+from portamark.transform.variation import Variation
 
 _LANE_CALLS = EXACT_MATH | {"min", "max", "abs"}
 _MAX_MASKED_GATHERS = 16  # more would double the compile time, for two vectors a row
@@ -66,38 +62,19 @@ class _Mask:
         return _Mask(self.edge, branch, lazy)
 
 
-class Lanes:
+class Lanes(Variation):
     """The vector form of a flat loop body. `masks`: whether the device can mask memory accesses."""
 
     def __init__(self, var: ir.Var, body: ir.Block, count: int, masks: bool) -> None:
-        self.var, self.body, self.count, self._masks = var, body, count, masks
-        self._once = {n for n, k in Counter(v.name for v in assigned_in(body)).items() if k == 1}
-        self._strides: dict[str, int | None] = {var.name: 1}  # from lane to lane; None if irregular
-        self._serial = 0
+        super().__init__(var, body, count)
+        self._masks, self._serial = masks, 0
         self._before: list[ir.Stmt] = []  # what the statement at hand needs done first
         self._refuse_what_has_no_lanes()
-        while self._classify(body, diverged=False):
-            pass
-        self._settled = self._definitions()
         self._in_blocks = any(self._stride(call.args[0]) != 0 for call, _, _ in blocks_in(body))
         loaded = {load.array for load in find(body, ir.Load)}
         stores = [store for store in self._stored_once(body, set()) if store.array not in loaded]
         self.streamed = [store for store in stores if self._reach(store, _Mask()) == Adjacent()]
         self._block(body, _Mask(), None)
-
-    def _definitions(self) -> dict[str, ir.Expr]:
-        """The value of each integer variable that has only one, and that no load gives it."""
-        settled: dict[str, ir.Expr] = {}
-        for each in find(self.body, ir.Assign):
-            if each.target.name in self._once and self._stride(each.target) is not None:
-                value = substitute(each.value, settled)
-                if (
-                    each.target.type.is_integer
-                    and not contains(value, ir.Load)
-                    and not next(islice(walk(value), 64, None), None)
-                ):
-                    settled[each.target.name] = value
-        return settled
 
     def _stored_once(self, block: ir.Block, counters: set[str]) -> Iterator[ir.Store]:
         """The stores that always run, and that no inner loop repeats on one element."""
@@ -120,40 +97,6 @@ class Lanes:
                     raise NotVectorisedError("it has a local array")
                 case ir.Load(array) | ir.Store(array) if is_bytewise(array):
                     raise NotVectorisedError("its records are packed, so fields are not aligned")
-
-    def _classify(self, block: ir.Block, diverged: bool) -> bool:
-        """Move variables towards irregular, and tell whether any moved."""
-        before = dict(self._strides)
-        for statement in block:
-            match statement:
-                case ir.Assign(ir.Var(name), value):
-                    step = self._stride(value)
-                    shared = name in self._once or (step == 0 and not diverged)
-                    if self._strides.get(name, 0) is not None:
-                        self._strides[name] = step if shared else None
-                case ir.If(condition, then, otherwise):
-                    self._classify((*then, *otherwise), diverged or self._stride(condition) != 0)
-                case ir.For(_, body):
-                    self._classify(body, diverged)
-        return before != self._strides
-
-    def _stride(self, value: ir.Expr) -> int | None:
-        if isinstance(value, ir.Var):
-            return self._strides.get(value.name, 0)
-        steps = [self._stride(child) for child in children(value) if isinstance(child, ir.Expr)]
-        known = [step for step in steps if step is not None]
-        if known != steps or (any(known) and value.type.name != "int64"):
-            return None
-        match value:
-            case _ if not any(known):
-                return 0
-            case ir.Cast() | ir.Binary("+"):
-                return sum(known)
-            case ir.Binary("-"):
-                return known[0] - known[1] or None
-            case ir.Binary("*", ir.Const(scale), _) | ir.Binary("*", _, ir.Const(scale)):
-                return sum(known) * int(scale) or None
-        return None
 
     def widened(self, var: ir.Var) -> ir.Var:
         return ir.Var(var.name, var.type.with_lanes(self.count))
@@ -289,27 +232,6 @@ class Lanes:
                 inner = mask.given(holds)
                 block.append(ir.If(_any(inner), self._block(side, inner, None)))
         return tuple(block)
-
-    def reach(self, access: ir.Load | ir.Store | ir.Atomic) -> Reach:
-        return reach(access.index[0], self._stride, self._shift, self.count)
-
-    def varies(self, value: ir.Expr) -> bool:
-        return self._stride(value) != 0
-
-    def resolved(self, value: ir.Expr) -> ir.Expr:
-        return substitute(value, self._settled)
-
-    def locate(self, access: ir.Load | ir.Store) -> tuple[Hashable, int]:
-        """What an access has in common with those to its neighbours, and its own offset."""
-        offset = self.resolved(access.index[0])
-        form, changing = linear(offset), {var.name for var in assigned_in(self.body)} - self._once
-        if contains(offset, ir.Load) or names_in(offset) & changing:
-            return (access.array, form), form.constant  # equal terms need not have equal values
-        return (access.array, form.terms), form.constant
-
-    def _shift(self, value: ir.Expr) -> int | None:
-        form = linear(substitute(value, self._settled)) - linear(self.var)
-        return None if form.terms else form.constant % self.count
 
     def _reach(self, access: ir.Load | ir.Store, mask: _Mask) -> Reach:
         found = self.reach(access)

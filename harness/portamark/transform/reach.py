@@ -43,7 +43,7 @@ Reach = Adjacent | Stepped | Straddling | Scattered
 def blocks_in(tree: ir.Node | ir.Block) -> list[tuple[ir.Call, int, int]]:
     """Each AoSoA address, with its lanes and the size of its blocks."""
     calls = [call for call in find(tree, ir.Call) if call.name == "blocked"]
-    return [(call, *(linear(arg).constant for arg in call.args[1:])) for call in calls]  # type: ignore[misc]
+    return [(call, linear(call.args[1]).constant, linear(call.args[2]).constant) for call in calls]
 
 
 def reach(
@@ -72,8 +72,8 @@ def _step(value: ir.Expr, stride: Stride) -> ir.Expr | None:
     match value:
         case ir.Binary("+", left, right):
             one, other = _step(left, stride), _step(right, stride)
-            return one and other and build.add(one, other)
+            return None if one is None or other is None else build.add(one, other)
         case ir.Binary("*", moving, ir.Var() as scale) if stride(scale) == 0:
             step = _step(moving, stride)
-            return step and build.multiply(step, scale)
+            return None if step is None else build.multiply(step, scale)
     return None

@@ -27,9 +27,7 @@ class Sequential(Schedule):
         def alone(node: ir.Node) -> ir.Block | None:
             if isinstance(node, ir.Reduce) and node.target.name in sums:
                 return sums[node.target.name].add(node.value)
-            if isinstance(
-                node, ir.Atomic
-            ):  # one thread needs none, and an unaligned field has none
+            if isinstance(node, ir.Atomic):  # one thread needs none, and packed fields have none
                 updated = combine(node.op, ir.Load(node.array, node.index), node.value)
                 return (ir.Store(node.array, node.index, updated),)
             return None

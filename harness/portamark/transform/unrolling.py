@@ -26,18 +26,16 @@ def unrolled(body: ir.Block, counters: Collection[str]) -> ir.Block:
         return tuple(each for trip in trips for each in _trip(node, trip, outside))
 
     uses = Counter(var.name for var in find(body, ir.Var))
-    outside = {
-        name
-        for loop in find(body, ir.For)
-        if loop.range.var.name in counters
-        for name, count in Counter(var.name for var in find(loop, ir.Var)).items()
-        if count < uses[name] and name in {var.name for var in assigned_in(loop)}
-    }
+    outside = {reduction.target.name for reduction in find(body, ir.Reduce)}
+    for loop in find(body, ir.For):
+        if loop.range.var.name in counters:
+            inside = Counter(var.name for var in find(loop, ir.Var))
+            outside |= {var.name for var in assigned_in(loop) if inside[var.name] < uses[var.name]}
     return rewrite(body, rule)
 
 
 def _trip(loop: ir.For, trip: int, outside: set[str]) -> ir.Block:
-    """The variables that live in one trip get names of their own, so each is still assigned once."""
+    """Variables that live in one trip get names of their own, so each is still assigned once."""
     own = {
         v.name: ir.Var(f"{v.name}#u{trip}".replace("-", "m"), v.type)
         for v in assigned_in(loop.body)

@@ -18,7 +18,7 @@ from portamark.codegen.printer import identifier
 
 
 class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
-    """Generated text has no closures or arrays, and one type for each name: most passes have no work."""
+    """Most passes have no work: the text has no closures or arrays, and a name has one type."""
 
     def define_pipelines(self) -> list[Any]:
         manager = PassManager("portamark")

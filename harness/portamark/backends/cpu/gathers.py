@@ -47,9 +47,8 @@ def _gather(find: Callable[[Any, Any, int], list[Any]], masked: bool) -> Any:
 
 
 def _scatter(context: Any, builder: Any, signature: Any, args: Any) -> None:
-    for lane, place in enumerate(
-        _masked(builder, _stepped(builder, args, args[3].type.count), *args[4:])
-    ):
+    places = _stepped(builder, args, args[3].type.count)
+    for lane, place in enumerate(_masked(builder, places, *args[4:])):
         builder.store(builder.extract_element(args[3], WORD(lane)), place)
 
 
@@ -98,7 +97,7 @@ def _rows(builder: Any, args: Any, lanes: int, width: int) -> list[Any]:
 def column(
     typing: Any, memory: Any, offset: Any, step: Any, position: Any, width: Any, kind: Any
 ) -> Any:
-    """One element of each lane's row. LLVM shares the loads and shuffles between a row's columns."""
+    """One element of each lane's row. LLVM shares loads and shuffles between a row's columns."""
     vector, size = kind.instance_type, memory.dtype.bitwidth // 8
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -112,7 +111,8 @@ def column(
             order = range(length)  # rows are joined until they fill a vector, and then thinned
             if length > vector.lanes:
                 order, wanted = range(wanted % 2, length, 2), wanted // 2
-            parts = [_shuffled(builder, *parts[k : k + 2], order) for k in range(0, len(parts), 2)]
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [_shuffled(builder, one, other, order) for one, other in pairs]
         return parts[0]
 
     return vector(memory, types.int64, types.int64, position, width, kind), emit
