@@ -23,7 +23,6 @@ from portamark.measure.timer import Budget, sample, steady, timed
 from portamark.runtime.choices import layout_of
 from portamark.runtime.converted import Converted
 from portamark.runtime.direct import DirectSession
-from portamark_suites.layout.particles import DT, GRAVITY
 
 ROUNDS = 9
 CONVERTED_BYTES = 2**29
@@ -35,7 +34,7 @@ def spread(ratios: list[float]) -> str:
     return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
-def plain_c(*flags: str) -> Callable[..., Any]:
+def plain_c(constants: dict[str, Any], *flags: str) -> Callable[..., Any]:
     source = Path(__file__).with_name("particles.c")
     with tempfile.NamedTemporaryFile(suffix=f"{len(flags)}.so") as library:
         options = ["-O3", "-march=native", "-fopenmp", "-fPIC", *flags]
@@ -49,7 +48,7 @@ def plain_c(*flags: str) -> Callable[..., Any]:
     function.argtypes = [ctypes.c_void_p, *[ctypes.c_long] * 2, *[ctypes.c_float] * 2]
 
     def run(p: Any, steps: int) -> Any:
-        function(p.ctypes.data, len(p), steps, DT, GRAVITY)
+        function(p.ctypes.data, len(p), steps, constants["DT"], constants["GRAVITY"])
         return p
 
     return run
@@ -58,9 +57,11 @@ def plain_c(*flags: str) -> Callable[..., Any]:
 def particles() -> None:
     workload = select(["layout.particles"])[0].workload
     problem = Problem(workload, workload.sizes["large"], "float32", workload.inputs, padded=True)
-    arguments, builds = problem.arguments(), [plain_c(), plain_c("-ffast-math")]
+    constants = workload.function.compiled.host.function.__globals__
+    arguments, builds = problem.arguments(), [plain_c(constants), plain_c(constants, "-ffast-math")]
     variants = {layout: workload.function.variant(layout=layout) for layout in workload.layouts}
-    for function in (*builds, *variants.values()):
+    functions: list[Callable[..., Any]] = [*builds, *variants.values()]
+    for function in functions:
         problem.restore()
         problem.verify(function(*arguments))
 
@@ -110,8 +111,9 @@ def conversion(
         whole = tuple((0, extent) for extent in leaf.of(array).shape)
         uses.append((leaf.path, Region(whole, whole, None)))
     shares: tuple[list[float], list[float]] = [], []
-    for _ in range(ROUNDS + 1):
-        for outward, step in enumerate((partial(converted.supply, uses), converted.hand_back)):
+    steps: list[Callable[[], None]] = [partial(converted.supply, uses), converted.hand_back]
+    for _ in range(ROUNDS + 1):  # the first compiles
+        for outward, step in enumerate(steps):
             rate = must_move(dtype, fields, bool(outward)) * len(array) / timed(step)[0]
             shares[outward].append(rate / copy())
     print(f"  {name:26} {layout:6} in {spread(shares[0][1:])}  out {spread(shares[1][1:])}")

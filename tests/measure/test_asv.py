@@ -57,7 +57,7 @@ def test_plain_asv_discovers_runs_and_takes_our_median(tmp_path):
     run("git", "-c", "user.name=t", "-c", "user.email=t@t", "commit", "--allow-empty", "-m", "t")
     asv, commit = (sys.executable, "-m", "asv"), run("git", "rev-parse", "HEAD")
     run(*asv, "machine", "--yes")
-    run(*asv, "run", "--python=same", "--set-commit-hash", commit, "-b", r"triad.*\('cpu'\)")
+    run(*asv, "run", "--python=same", "--set-commit-hash", commit, "-b", r"triad.*'cpu'")
     found = json.loads((tmp_path / ".asv/results/benchmarks.json").read_text())
     assert found.keys() - {"version"} == {f"{entry.name}.track_time" for entry in installed()}
     [record] = Store(tmp_path / "results").records()

@@ -20,15 +20,17 @@ _TOUR_CASES = 12  # at `large`, this many fit in a minute on two cores
 
 def tour(targets: Sequence[Target], selection: Selection) -> list[Entry]:
     """As many workloads as fit, taken from each group in turn, those marked `tour` first."""
-    fitting = [
+    sized = [
         e for e in installed() if not selection.sizes or e.workload.sizes.keys() & selection.sizes
     ]
+    # A sweep of layouts would take half of the tour, so it comes only when they are asked for.
+    fitting = [e for e in sized if (len(e.workload.layouts) > 1) == bool(selection.layouts)]
     groups = itertools.groupby(
-        fitting or installed(), key=lambda entry: entry.name.partition(".")[0]
+        fitting or sized or installed(), key=lambda entry: entry.name.partition(".")[0]
     )
     ranked = [sorted(group, key=lambda entry: not entry.workload.tour) for _, group in groups]
     in_turn = [entry for rank in itertools.zip_longest(*ranked) for entry in rank if entry]
-    chosen = in_turn[: max(1, _TOUR_CASES // len(targets))]
+    chosen = in_turn[: max(1, _TOUR_CASES // (len(targets) * max(1, len(selection.layouts))))]
     return [entry for entry in installed() if entry in chosen]
 
 
@@ -66,11 +68,12 @@ class _CeilingWatch:
                 self._jobs[device] = job
                 self._rates[device] = max(best, record.bytes_per_s[MEMORY])
                 self._caches[device] = max(record.cache_bytes.values(), default=0)
-        elif record.time_s and best and (record.data_bytes or 0) > 4 * self._caches[device]:
-            if (rate := (record.bytes or 0) / record.time_s) > best:
-                self._rates[device] = rate * 1.05  # so that its neighbours do not ask again
-                return self._jobs[device]
-        return None
+            return None
+        rate = (record.bytes or 0) / record.time_s if record.time_s else 0.0
+        if not 0 < best < rate or (record.data_bytes or 0) <= 4 * self._caches[device]:
+            return None
+        self._rates[device] = rate * 1.05  # so that its neighbours do not ask again
+        return self._jobs[device]
 
 
 def execute(jobs: Sequence[Job], store: Store, timeout: float) -> Generator[Record, None, None]:

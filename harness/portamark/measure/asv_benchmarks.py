@@ -29,14 +29,14 @@ from portamark.records.store import Store
 _TIMEOUT_S = 600
 
 
-def benchmarks() -> dict[str, Callable[[str], Any]]:
+def benchmarks() -> dict[str, Callable[[str, str], Any]]:
     found = [_benchmark(entry) for entry in installed()]
     return {function.__name__: function for function in found}
 
 
-def _benchmark(entry: Entry) -> Callable[[str], Any]:
-    def track(backend: str) -> Any:
-        return _measure(entry, backend)
+def _benchmark(entry: Entry) -> Callable[[str, str], Any]:
+    def track(backend: str, layout: str) -> Any:
+        return _measure(entry, backend, layout)
 
     name = re.sub(r"[^\w.]", "_", entry.name)
     track.__name__ = f"track_{name.replace('.', '__')}"
@@ -45,8 +45,8 @@ def _benchmark(entry: Entry) -> Callable[[str], Any]:
         pretty_name=entry.name,
         pretty_source=entry.text,
         version=entry.definition,
-        params=[list(BACKENDS)],
-        param_names=["backend"],
+        params=[list(BACKENDS), list(entry.workload.layouts)],
+        param_names=["backend", "layout"],
         unit="seconds",
         timeout=_TIMEOUT_S,
     )
@@ -66,7 +66,7 @@ def _this_run(asv: psutil.Process) -> Run:
     return Run(name, os.environ.get("PORTAMARK_MACHINE") or platform.node(), commit, dirty)
 
 
-def _measure(entry: Entry, backend: str) -> Any:
+def _measure(entry: Entry, backend: str, layout: str) -> Any:
     die_with_parent()
     try:
         target = find_target(backend, os.environ.get("PORTAMARK_DEVICE") or None)
@@ -81,7 +81,7 @@ def _measure(entry: Entry, backend: str) -> Any:
         Store(Path(os.environ.get("ASV_CONF_DIR") or asv.cwd()) / "results"),
     )
     workload, size = entry.workload, entry.workload.default_size
-    case = Case(entry, size, workload.sizes[size], workload.precisions[0])
+    case = Case(entry, size, workload.sizes[size], workload.precisions[0], layout)
     record = case.job(run, target, None, store).execute(store)
     if not any(
         isinstance(r, CeilingRecord) and r.device == record.device for r in store.records(run.name)
