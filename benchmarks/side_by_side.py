@@ -69,7 +69,11 @@ def compare(entry: Entry, size: str, layout: str, programs: list[str], rounds: i
         stock_numba(workload.function.compiled.host.function),
     )
     ours = in_process(variant, padded, "portamark")
-    peers = {"Numba": [in_process(stock, problem, "Numba") for problem in (padded, plain)]}
+    try:
+        peers = {"Numba": [in_process(stock, problem, "Numba") for problem in (padded, plain)]}
+    except numba.core.errors.NumbaError:
+        print(f"{entry.name:18} stock Numba cannot compile it")
+        return
     if programs and entry.name in BABELSTREAM_NAMES:
         kernel, n = BABELSTREAM_NAMES[entry.name], int(parameters["n"])
         peers["BabelStream"] = [

@@ -10,6 +10,7 @@ from typing import Any
 import numba
 
 from portamark.language.host import HostFunction
+from portamark.runtime.offload import Offloaded
 
 
 def stock_numba(function: FunctionType) -> Callable[..., Any]:
@@ -21,7 +22,9 @@ def stock_numba(function: FunctionType) -> Callable[..., Any]:
     tree.decorator_list = []
     namespace = {**function.__globals__, "prange": numba.prange}
     for name in function.__code__.co_names:
-        if isinstance(helper := namespace.get(name), FunctionType):
+        if isinstance(helper := namespace.get(name), Offloaded):
+            namespace[name] = stock_numba(helper.compiled.host.function)
+        elif isinstance(helper, FunctionType):
             namespace[name] = numba.njit(fastmath=True)(helper)
     exec(ast.unparse(tree), namespace)
     compiled: Callable[..., Any] = numba.njit(parallel=True, fastmath=True)(namespace[tree.name])

@@ -2,12 +2,12 @@
 # On a machine with an NVIDIA GPU: verify every CUDA variant, then time the suite. It needs no
 # network, only a Python that has Portamark's dependencies, CuPy and pytest.
 #
-#   scripts/gpu.sh [verify|time|all] [RESULTS]     PYTHON names the interpreter
+#   scripts/gpu.sh [verify|time|all] [RESULTS]     PYTHON names the interpreter, and DEVICE the GPU
 #
 # Wheels in WHEELS, if that names a folder, supply whatever that Python lacks.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-stage=${1:-all} results=${2:-results} python=${PYTHON:-python3}
+stage=${1:-all} results=${2:-results} python=${PYTHON:-python3} device=${DEVICE:-cuda:0}
 export PYTHONUNBUFFERED=1
 
 site=$(mktemp -d)
@@ -23,10 +23,10 @@ fi
 
 "$python" -m portamark devices
 if [ "$stage" != time ]; then
-    "$python" -m portamark check --device cuda:0
-    "$python" -m pytest --quiet --targets cuda:0 tests/language tests/runtime tests/backends
+    "$python" -m portamark check --device "$device"
+    "$python" -m pytest --quiet --targets "$device" tests/language tests/runtime tests/backends
 fi
 if [ "$stage" != verify ]; then
-    "$python" -m portamark run '*' --device cuda:0 --size large --offload loop,region --results "$results"
-    "$python" -m portamark run stream --device cuda:0 --size huge --results "$results"
+    "$python" -m portamark run '*' --device "$device" --size large --offload loop,region --results "$results"
+    "$python" -m portamark run stream --device "$device" --size huge --results "$results"
 fi

@@ -216,8 +216,7 @@ def _taken(stale: dict[Path, list[Box]], wanted: Pieces) -> Pieces:
 
 @lru_cache(maxsize=256)
 def _kernel(inward: bool, copies: tuple[Copy, ...]) -> Analysed:
-    name = "convert_in" if inward else "convert_out"
-    return Analysed(Translation(conversion(name, copies), (), ()))
+    return Analysed(Translation(conversion(copies, inward), (), ()))
 
 
 def _stored_box(home: Home, box: Box | None) -> Box | None:

@@ -8,7 +8,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from portamark import ir
+from portamark.analysis.linear import linear
 from portamark.ir import build
+from portamark.ir.walk import memory_accesses
+from portamark.transform.addressing import flatten, is_bytewise
 
 _MAX_UNROLLED = 256  # numbers in a record; more are copied in loops
 
@@ -21,8 +24,11 @@ class Copy(NamedTuple):
     inner: tuple[range | None, ...]
 
 
-def conversion(name: str, copies: Sequence[Copy]) -> ir.Kernel:
-    """Its scalars are the start and the stop along each axis of the records."""
+def conversion(copies: Sequence[Copy], inward: bool) -> ir.Kernel:
+    """From the caller's array if `inward`, else to it.
+
+    Its scalars are the start and the stop along each axis of the records.
+    """
     rank = copies[0].inner.count(None)
     bounds = [(build.counter(f"i{k}.first"), build.counter(f"i{k}.end")) for k in range(rank)]
     loops = tuple(
@@ -31,7 +37,17 @@ def conversion(name: str, copies: Sequence[Copy]) -> ir.Kernel:
     numbers = sum(
         math.prod(len(part) for part in copy.inner if part is not None) for copy in copies
     )
-    body = (each for copy in copies for each in _statements(copy, loops, numbers <= _MAX_UNROLLED))
+    body = [each for copy in copies for each in _statements(copy, loops, numbers <= _MAX_UNROLLED)]
+
+    def place_in_record(statement: ir.Stmt) -> int:
+        accesses = memory_accesses(flatten((statement,)))
+        given = next(each for each in accesses if isinstance(each, ir.Load) == inward)
+        return linear(given.index[0]).constant * (
+            1 if is_bytewise(given.array) else given.array.type.size
+        )
+
+    body.sort(key=place_in_record)  # neighbours then share their transposes while in registers
+    name = "convert_in" if inward else "convert_out"
     arrays = tuple(array for copy in copies for array in (copy.target, copy.source))
     return ir.Kernel(name, loops, tuple(body), arrays, tuple(itertools.chain(*bounds)))
 

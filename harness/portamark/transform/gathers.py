@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Hashable
 
 from portamark import ir
@@ -19,7 +20,7 @@ _INNER_TRIPS = 16  # a guess, to weigh what an inner loop does
 
 _LINE = 64
 _MANY_STREAMS = 8  # hardware prefetchers follow this many
-_LINES_AHEAD, _LINES_IN_FLIGHT = 8, 128  # in one stream, and in all
+_LINES_AHEAD, _LINES_IN_FLIGHT = 8, 96  # in one stream, and in all
 _RECORDS_AHEAD, _LARGEST_PREFETCHED_RECORD = 4096, 512  # bytes
 
 
@@ -112,3 +113,10 @@ def prefetches(lanes: Lanes, streamed: set[ir.Array]) -> ir.Block:
         )
     places += [place for each in lines.values() for place in each] if len(lines) <= 2 else []
     return tuple(ir.Effect(ir.Call("prefetch", (place,), INT)) for place in places)
+
+
+def spread_among(body: ir.Block, hints: ir.Block) -> ir.Block:
+    """A burst of prefetches would fill the queue of misses, and stall."""
+    ends = [len(hints) * position // len(body) for position in range(len(body) + 1)]
+    steps = zip(body, itertools.pairwise(ends), strict=True)
+    return tuple(each for statement, (low, high) in steps for each in (statement, *hints[low:high]))

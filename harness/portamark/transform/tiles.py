@@ -156,7 +156,7 @@ class Tiles(Schedule):
         if self.traits.masks:
             body = Transposer(lanes.locate, self.traits.vector_bytes, _STREAMING).transposed(body)
         streamed = {store.array for store in find(body, ir.Store) if store.streaming}
-        return (*body, *gathers.prefetches(lanes, streamed))
+        return gathers.spread_among(body, gathers.prefetches(lanes, streamed))
 
     def shape(self, trips: list[int], data_bytes: int) -> tuple[Grid, dict[str, int]]:
         trips = [trips[position] for position in self._order]
