@@ -59,6 +59,7 @@ class Accumulation(Statements):
     def _reduce(self, node: ast.stmt, update: Update) -> None:
         name, ops = ast.unparse(update.target), self.expressions.at(node)
         op = self._reductions[name]
+        self.builder.forget_latest([name])
         for term in update.terms:
             value = self._term(update, term)
             result = self._result(node, update, self.builder.variable(name), value)

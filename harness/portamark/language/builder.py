@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -43,6 +43,9 @@ class Builder:
         self._values: dict[str, list[ir.Expr]] = defaultdict(list)
         self._serials = itertools.count(1)
         self._statements = 0
+        # A variable's latest value, where its one type would alter it, and the block that set it.
+        self._latest: dict[str, tuple[list[ir.Stmt], ir.Expr]] = {}
+        self._python_ints: dict[ir.Expr, set[int]] = {}
 
     def emit(self, statement: ir.Stmt) -> None:
         self._statements += 1
@@ -71,6 +74,7 @@ class Builder:
         if isinstance(value, ir.Const):
             return value
         held = self.temporary(value.type, hint)
+        self.note_python_ints(held, self.python_ints(value))
         self.emit(ir.Assign(held, value, where=value.where))
         return held
 
@@ -90,6 +94,33 @@ class Builder:
 
     def variable(self, name: str) -> ir.Var:
         return ir.Var(name, self._assumed.get(name) or common_type(self._values[name]))
+
+    def keep_latest(self, variable: ir.Var, value: ir.Expr) -> ir.Expr:
+        """`variable` is about to hold `value`, which keeps its own type until paths join."""
+        self.forget_latest([variable.name])
+        self.note_python_ints(variable, self.python_ints(value))
+        if value.type != variable.type:
+            value = self.snapshot(value, variable.name.partition("#")[0])
+            self._latest[variable.name] = self.block, value
+        return value
+
+    def forget_latest(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._latest.pop(name, None)
+
+    def latest(self, name: str) -> ir.Expr:
+        block, value = self._latest.get(name, (self.block, self.variable(name)))
+        return value if self.is_open(block) else self.variable(name)
+
+    def python_ints(self, value: ir.Expr) -> set[int]:
+        """The constant Python ints that `value` is on some paths, whatever its type."""
+        if isinstance(value, ir.Const):
+            return {int(value.value)} if value.type == INT else set()
+        return self._python_ints.get(value, set()) if self._python_ints else set()
+
+    def note_python_ints(self, value: ir.Expr, numbers: set[int]) -> None:
+        if numbers and value.type.is_integer and value.type.size < INT.size:
+            self._python_ints[value] = self.python_ints(value) | numbers
 
     def is_complex(self, name: str) -> bool:
         """A variable that ever holds a complex number has a twin for the imaginary part."""

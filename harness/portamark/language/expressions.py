@@ -65,10 +65,9 @@ class Expressions:
         return value if isinstance(value, Complex) else self.as_scalar(value, node)
 
     def variable(self, name: str) -> Number:
-        held = self.builder.variable(name)
         if not self.builder.is_complex(name):
-            return held
-        imaginary = self.builder.variable(f"{name}.imag")
+            return self.builder.latest(name)
+        held, imaginary = self.builder.variable(name), self.builder.variable(f"{name}.imag")
         return complexes.as_complex(Complex(held, imaginary), imaginary.type)
 
     def scalar(self, node: ast.expr) -> ir.Expr:
@@ -271,9 +270,12 @@ class Expressions:
         """One of two values, each with the statements that only it needs."""
         kind = self.at(node).holding([value for _, value in sides])
         then, otherwise = (self.at(node).convert(value, kind) for _, value in sides)
+        numbers = {number for _, value in sides for number in self.builder.python_ints(value)}
         if not any(work for work, _ in sides):
-            return ir.Select(test, then, otherwise)
+            self.builder.note_python_ints(chosen := ir.Select(test, then, otherwise), numbers)
+            return chosen
         result = self.builder.temporary(kind)
+        self.builder.note_python_ints(result, numbers)
         blocks = [
             (*sides[k][0], ir.Assign(result, value)) for k, value in enumerate((then, otherwise))
         ]

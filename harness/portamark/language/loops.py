@@ -212,7 +212,7 @@ class Loop:
         first = ir.Var(f"{name}.start", kind)
         if self.sequential:
             statements.expressions.context.scalars[start.slot] = first
-            statements.set_variable(name, first, ops)
+            statements.set_variable(name, first, ops, own_type=False)
         else:
             statements.builder.note_value(name, first)
 

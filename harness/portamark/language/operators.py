@@ -135,10 +135,25 @@ class Operators:
         kind = self.resolve(_OPERATORS[op][1], left, right)
         if op == "**":
             return self._power(self.convert(left, kind), right, kind)
+        numbers = self._as_python_ints(op, left, right, kind)
         left, right = self.convert(left, kind), self.convert(right, kind)
         if op in ("<<", ">>"):
             return self._shift(op, left, right)
-        return ir.Binary({"+": "|", "*": "&"}.get(op, op) if kind.is_bool else op, left, right)
+        result = ir.Binary({"+": "|", "*": "&"}.get(op, op) if kind.is_bool else op, left, right)
+        self.builder.note_python_ints(result, numbers)
+        return result
+
+    def _as_python_ints(self, op: str, left: ir.Expr, right: ir.Expr, kind: Type) -> set[int]:
+        """The results on paths where both sides are Python ints, which `kind` must not wrap."""
+        if op not in ("+", "-", "*") or not kind.is_integer:
+            return set()
+        ours, theirs = map(self.builder.python_ints, (left, right))
+        numbers = {_OPERATORS[op][0](a, b) for a in ours for b in theirs}
+        ends = {min(numbers), max(numbers)} if numbers else numbers
+        if any(not kind.limits[0] <= number <= kind.limits[1] for number in ends):
+            problem = f"this is a Python int on one path, and would wrap as the {kind} of another"
+            raise self.error(problem, f"use `int(...)` on every path, or `np.{kind}(...)` to wrap")
+        return ends
 
     def _python_binary(self, op: str, left: ir.Expr, right: ir.Expr) -> ir.Expr:
         kind = common_type([left, right])

@@ -136,8 +136,8 @@ class Statements:
         scope.bindings[name] = value
         scope.mark(name)
 
-    def set_variable(self, name: str, value: Number, ops: Operators) -> None:
-        self.hold(self.scope.variable_name(name), value, ops)
+    def set_variable(self, name: str, value: Number, ops: Operators, own_type: bool = True) -> None:
+        self.hold(self.scope.variable_name(name), value, ops, own_type)
         self.scope.mark(name)
 
     def note(self, name: str, value: ir.Expr, ops: Operators) -> ir.Var:
@@ -145,7 +145,7 @@ class Statements:
         ops.holding(self.builder.note_value(name, value))
         return self.builder.variable(name)
 
-    def hold(self, name: str, value: Number, ops: Operators) -> None:
+    def hold(self, name: str, value: Number, ops: Operators, own_type: bool = False) -> None:
         if isinstance(value, ir.Node) and not self.builder.is_complex(name):
             parts = {name: value}
         else:
@@ -155,8 +155,9 @@ class Statements:
             parts = {name: number.real, f"{name}.imag": imag}
         for held, part in parts.items():
             variable = self.note(held, part, ops)
+            kept = self.builder.keep_latest(variable, part) if own_type else part
             self.builder.emit(
-                ir.Assign(variable, ops.convert(part, variable.type), where=ops.where)
+                ir.Assign(variable, ops.convert(kept, variable.type), where=ops.where)
             )
 
     def _refuse_narrowing(self, target: ast.Name, value: Number) -> None:
@@ -222,11 +223,18 @@ class Statements:
         """After a loop that surely `runs`, what every exit assigned is assigned."""
         exits = [None if runs else self.scope.assigned]
         self._breaks.append((loop, exits))
+        self._forget_assigned_in(loop)
         yield
         self._breaks.pop()
         self.scope.assigned = _on_all_paths([*exits, self.scope.assigned])
 
+    def _forget_assigned_in(self, loop: ast.stmt) -> None:
+        """On a later trip, these variables hold what the one before left."""
+        stored = names(loop, ast.Store)
+        self.builder.forget_latest(self.scope.variable_name(name.id) for name in stored)
+
     def _while(self, node: ast.While) -> None:
+        self._forget_assigned_in(node)
         with self.builder.nested() as head:
             test = self.expressions.condition(node.test)
         endless = test == build.TRUE
