@@ -113,3 +113,10 @@ def test_changed_module_values_are_seen(target):
     for scale, offset in ((2, 1), (3, 5)):
         HOST_VALUES.py_func.__globals__.update(SCALE=scale, offset=offset)
         agree(HOST_VALUES, target, np.arange(9))
+
+
+def test_an_array_field_is_read_whole_before_it_is_unpacked(target):
+    a = np.zeros(9, [("x", "f8", 3)])
+    a["x"] = np.arange(27).reshape(9, 3)
+    body = "a[i]['x'][2], y, z = a[i]['x']\nb[i] = y + 100 * z"
+    agree(loop("a, b", body), target, a, np.zeros(9))

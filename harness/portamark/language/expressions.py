@@ -212,7 +212,7 @@ class Expressions:
 
     def _comparison(self, node: ast.Compare, left: ast.expr | Number, link: int) -> ir.Expr:
         if type(node.ops[link]) not in SYMBOLS:
-            raise self.unsupported(node, "`is` and `in`", "compare with `==`")
+            raise self.unsupported(node, "`is` and `in`", "use `==`, or pass a flag from the host")
         if isinstance(left, ast.expr):
             sides = [left, node.comparators[link]]
             left, right = map(self.as_number, self.values(sides), sides)

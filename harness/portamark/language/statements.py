@@ -107,9 +107,13 @@ class Statements:
                 copies.store(self.expressions, self.element(target), value, target, node)
             case ast.Tuple(parts) | ast.List(parts):
                 items = self.expressions.sequence(value, node)
+                if isinstance(value, View) and value.shape == (build.integer(len(parts)),):
+                    loads = (loaded(value.at(build.integer(k))) for k in range(len(parts)))
+                    items = tuple(self.expressions.frozen(load) for load in loads)
                 if items is None or len(items) != len(parts):
                     problem = f"cannot unpack this into {len(parts)} targets"
-                    raise self.expressions.at(node).error(problem, "give a tuple of that length")
+                    mend = "give a tuple or an array field of that length, or index each element"
+                    raise self.expressions.at(node).error(problem, mend)
                 for part, item in zip(parts, items, strict=True):
                     self.assign(part, item, node)
             case _:
