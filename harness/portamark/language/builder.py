@@ -109,8 +109,11 @@ class Builder:
             self._latest.pop(name, None)
 
     def latest(self, name: str) -> ir.Expr:
-        block, value = self._latest.get(name, (self.block, self.variable(name)))
-        return value if self.is_open(block) else self.variable(name)
+        if name in self._latest:
+            block, value = self._latest[name]
+            if self.is_open(block):
+                return value
+        return self.variable(name)
 
     def python_ints(self, value: ir.Expr) -> set[int]:
         """The constant Python ints that `value` is on some paths, whatever its type."""

@@ -130,8 +130,9 @@ def _numeric_mismatch(name: str, got: Array, wanted: Array, tolerance: Tolerance
             place = f"{name}[{index}]" if index else name
             if _is_poison(ours)[first] and ours.dtype.kind == "f":
                 return f"{place} is still poison (NaN), and should be {theirs[first]!s}"
-            limit = f" within {field.limit(theirs[first]):.2g}" if field.relative else ""
-            if abs(float(ours[first]) - float(theirs[first])) < 100 * field.limit(theirs[first]):
+            allowed = field.limit(theirs[first]) if field.relative else 0.0
+            limit = f" within {allowed:.2g}" if field.relative else ""
+            if abs(float(ours[first]) - float(theirs[first])) < 100 * allowed:
                 limit += "; if long sums round this much, declare the workload's `tolerance`"
             return f"{place} is {ours[first]!s}, and should be {theirs[first]!s}{limit}"
         done += len(ours)
