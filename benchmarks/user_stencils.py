@@ -7,12 +7,11 @@ import statistics
 from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
-from stock_numba import stock_numba
 
 import portamark as pm
+from portamark.measure.baselines.stock_numba import StockNumba
 from portamark.measure.timer import steady, timed
 
 Array = NDArray[Any]
@@ -118,7 +117,7 @@ CASES: dict[str, tuple[Any, int, tuple[int, ...], str, int]] = {
 
 def compare(name: str, rounds: int) -> float:
     ours, count, shape, dtype, steps = CASES[name]
-    stock = stock_numba(ours.compiled.host.function)
+    stock = StockNumba(ours).run
     arrays = [np.random.default_rng(k).random(shape).astype(dtype) for k in range(count)]
     wanted = [array.copy() for array in arrays]
     ours(*arrays, steps)
@@ -140,7 +139,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     rounds = parser.parse_args().rounds
-    numba.config.THREADING_LAYER = "omp"
     ratios = [compare(name, rounds) for name in CASES]
     print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x")
 

@@ -39,7 +39,7 @@ def measure_ceilings(blank: CeilingRecord) -> CeilingRecord:
     try:
         with steady(open_device(target)):
             rates, launch_s, link = probe_rates(target), launch_latency(target), link_rate(target)
-        rates += [] if target.is_gpu else _blas()
+        rates += [] if target.is_gpu else blas_rates()
     except Exception as error:
         status, reason = status_of(error)
         return replace(blank, status=status, reason=scrubbed(reason))
@@ -157,7 +157,7 @@ def link_rate(target: Target) -> float | None:
         device.release(buffer)
 
 
-def _blas() -> list[Rate]:
+def blas_rates() -> list[Rate]:
     rates = []
     for precision in PRECISIONS:
         a, b, c = (ones(_BLAS_ORDER, _BLAS_ORDER, dtype=precision) for _ in range(3))

@@ -1,0 +1,57 @@
+"""What the comparisons share: sides that take turns, because the machine's speed drifts."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from portamark.measure.catalogue import Entry
+from portamark.measure.problem import Problem
+from portamark.measure.timer import Budget, sample
+
+Side = Callable[[], Sequence[float]]  # the seconds of a few calls
+_LEAST_ROUNDS = 3
+
+
+def problem_at(entry: Entry, size: str, precision: str | None = None) -> tuple[Problem, str]:
+    """With the buffers that `portamark run` would time."""
+    workload = entry.workload
+    precision = (
+        precision if precision and precision in workload.precisions else workload.precisions[0]
+    )
+    trial = Problem(workload, workload.sizes["test"], precision, workload.inputs, padded=False)
+    padded = not trial.usage.sees_storage
+    return Problem(workload, workload.sizes[size], precision, workload.inputs, padded), precision
+
+
+def samples_of(problem: Problem, function: Callable[..., Any], budget: Budget) -> list[float]:
+    """Of plain calls, with all their copies and conversions."""
+    arguments: list[Any] = []
+
+    def prepare() -> None:
+        problem.rewind()
+        arguments[:] = problem.arguments()
+
+    return sample(lambda: function(*arguments), budget, prepare=prepare)
+
+
+def interleaved(
+    sides: Mapping[str, Side], rounds: int, long_s: float = float("inf")
+) -> dict[str, list[float]]:
+    """Each side's median in each round. There are only three if a side takes `long_s`."""
+    seconds: dict[str, list[float]] = {name: [] for name in sides}
+    for done in range(1, rounds + 1):
+        for name, side in sides.items():
+            seconds[name].append(statistics.median(side()))
+        if done >= _LEAST_ROUNDS and max(map(min, seconds.values())) > long_s:
+            break
+    return seconds
+
+
+def ratios(theirs: Sequence[float], ours: Sequence[float]) -> list[float]:
+    return sorted(their / own for their, own in zip(theirs, ours, strict=True))
+
+
+def with_range(ordered: Sequence[float]) -> str:
+    return f"{statistics.median(ordered):.2f} ({ordered[0]:.2f} to {ordered[-1]:.2f})"

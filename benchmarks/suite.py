@@ -1,0 +1,213 @@
+"""The `cpu` backend over stock Numba, interleaved, as the tables of docs/performance.md.
+
+`region` keeps the layout that Numba gets. The best variant is chosen in a round of its own, over
+layouts and granularities, and pays for its conversions. Every side that is reported is verified.
+"""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import statistics
+import sys
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from interleaving import Side, interleaved, problem_at, ratios, samples_of, with_range
+
+from portamark.backends.targets import find_target, open_device
+from portamark.errors import PortamarkError
+from portamark.measure.baselines.application import Application
+from portamark.measure.baselines.places import Host
+from portamark.measure.baselines.stock_numba import StockNumba
+from portamark.measure.calls import require_applied, verify
+from portamark.measure.catalogue import Entry, select
+from portamark.measure.ceilings import best_rates, blas_rates, probe_rates
+from portamark.measure.problem import Problem
+from portamark.measure.timer import Budget, sample, steady
+from portamark.profiles.costs import profile_of
+from portamark.records.schema import MEMORY
+from portamark.report.ceilings import Ceiling
+from portamark.runtime.choices import SOURCE
+from portamark.runtime.granularities import REGION
+from portamark.runtime.offload import Variant
+
+BUDGET = Budget(seconds=0.02, least=1)
+SLOWER, LAUNCH_S = 1.1, 1e-5  # what `small` may cost over Numba
+LONG_S = 1.0  # a side that takes longer runs in three rounds only
+
+
+@dataclass
+class Outcome:
+    best: str = REGION
+    seconds: dict[str, list[float]] = field(default_factory=dict)
+    resident_s: float = 0.0  # of `region`, in the best variant's layout
+    launches: int = 0
+    work: tuple[int, int] = (0, 0)
+    data_bytes: int = 0
+    precision: str = ""
+    note: str = ""
+
+    def over_numba(self, side: str) -> list[float]:
+        return ratios(self.seconds["numba"], self.seconds[side])
+
+    @property
+    def is_within_allowance(self) -> bool:
+        pairs = zip(self.seconds["numba"], self.seconds["region"], strict=False)
+        excess = (own - SLOWER * theirs - LAUNCH_S * self.launches for theirs, own in pairs)
+        return statistics.median(excess) <= 0
+
+    def share(self, ceiling: Ceiling) -> tuple[float, str]:
+        level, (moved, flops) = ceiling.level(self.data_bytes), self.work
+        least, bound = max(
+            (moved / ceiling.bytes_per_s.get(level, ceiling.bytes_per_s[MEMORY]), level),
+            (flops / ceiling.flops_per_s[self.precision], "compute"),
+        )
+        return least / self.resident_s, bound
+
+
+def best_variant(entry: Entry, problem: Problem) -> Variant[..., Any]:
+    layouts = [SOURCE, *(each for each in ("soa", "aosoa") if entry.has_fields)]
+    seconds = {}
+    for layout, offload in itertools.product(layouts, (REGION, "fused")):
+        if offload != REGION and problem.reference.counts.launches == 1:
+            continue
+        variant = entry.workload.function.variant("cpu", layout, offload)
+        try:
+            problem.rewind()
+            variant(*problem.arguments())
+        except PortamarkError:
+            continue
+        with steady(variant.setting.device):
+            seconds[variant] = min(samples_of(problem, variant, BUDGET))
+    return min(seconds, key=seconds.__getitem__)
+
+
+def resident_seconds(problem: Problem, variant: Variant[..., Any]) -> float:
+    problem.restore(poison=False)
+    with variant.resident(*problem.resident_arrays) as block, steady(variant.setting.device):
+        session = block.session
+
+        def prepare() -> None:
+            for array in problem.rewind(partial(session.to_host, writes=True, fills=True)):
+                session.to_device(array)
+
+        call = partial(variant, *problem.arguments())
+        return statistics.median(sample(call, Budget(0, 4), session.finish, prepare)[1:])
+
+
+def compare(entry: Entry, stock: StockNumba, size: str, options: argparse.Namespace) -> Outcome:
+    problem, precision = problem_at(entry, size, options.precision)
+    region = entry.workload.function.variant("cpu", offload=REGION)
+    verify(problem, region)
+    best = best_variant(entry, problem) if size != "small" else region
+    found = Outcome(precision=precision, work=problem.work, data_bytes=problem.data_bytes)
+    found.launches = problem.reference.counts.launches
+    sides: dict[str, Side] = {"region": partial(samples_of, problem, region, BUDGET)}
+    if best.setting != region.setting:
+        ledger = verify(problem, best).ledger
+        try:
+            require_applied(best.setting.offload, ledger)
+        except PortamarkError:  # it is `region` under another name
+            best = entry.workload.function.variant("cpu", best.setting.layout, REGION)
+    if best.setting != region.setting:
+        sides["best"] = partial(samples_of, problem, best, BUDGET)
+        found.best = f"{best.setting.layout} {best.setting.offload}".removeprefix(f"{SOURCE} ")
+    try:
+        numba = Application(problem, Host(region.setting.device), stock.run)
+        numba.verified()
+        sides["numba"] = partial(numba.samples, BUDGET)
+    except PortamarkError as error:
+        found.note = f"Numba: {error}"
+    with steady(region.setting.device):
+        found.seconds = interleaved(sides, options.rounds, LONG_S)
+    found.seconds.setdefault("best", found.seconds["region"])
+    found.resident_s = statistics.median(found.seconds["region"])
+    if best.setting.layout != SOURCE:
+        placed = entry.workload.function.variant("cpu", best.setting.layout, REGION)
+        found.resident_s = resident_seconds(problem, placed)
+        found.data_bytes = problem.reference.used_bytes
+    return found
+
+
+def probed() -> list[tuple[str, str, float]]:
+    with steady(open_device(target := find_target("cpu"))):
+        rates = probe_rates(target)
+    return rates + blas_rates()
+
+
+def row(name: str, large: Outcome | None, small: Outcome | None, ceiling: Ceiling) -> str:
+    cells = [""] * 7
+    if large:
+        share, bound = large.share(ceiling)
+        cells[0] = f"{statistics.median(large.seconds['best']) * 1e3:.1f}"
+        cells[3:5] = f"`{large.best}`", f"{share:.0%} of {bound}"
+        if not large.note:
+            cells[1:3] = (with_range(large.over_numba(side)) for side in ("region", "best"))
+    if small and not small.note:
+        cells[5] = f"{statistics.median(small.over_numba('region')):.2f}"
+        cells[6] = "yes" if small.is_within_allowance else "**no**"
+    return f"| `{name}` | {' | '.join(cells)} |"
+
+
+def summary(large: dict[str, Outcome], small: dict[str, Outcome], ceiling: Ceiling) -> None:
+    print()
+    for side in ("region", "best") if large else ():
+        medians = {n: statistics.median(o.over_numba(side)) for n, o in large.items() if not o.note}
+        if medians:
+            worst = min(medians, key=medians.__getitem__)
+            mean = statistics.geometric_mean(medians.values())
+            print(
+                f"- {side}: {mean:.2f}, the geometric mean of {len(medians)}; the least is "
+                f"`{worst}` at {medians[worst]:.2f}"
+            )
+    if large:
+        share = statistics.median(each.share(ceiling)[0] for each in large.values())
+        rates = {**ceiling.bytes_per_s, **ceiling.flops_per_s}
+        named = ", ".join(f"{name} {rate / 1e9:.0f}" for name, rate in rates.items())
+        print(f"- the median share of the roofline is {share:.0%} (GB/s and GFLOP/s: {named})")
+    if small:
+        over = [n for n, each in small.items() if not each.note and not each.is_within_allowance]
+        print(f"- over the allowance at `small`: {', '.join(over) or 'none'}")
+    for name, each in (*large.items(), *small.items()):
+        if each.note:
+            print(f"- `{name}`, {each.note}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=["*"])
+    parser.add_argument("--size", default="large,small")
+    parser.add_argument("--precision")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--stored-ceilings", action="store_true", help="skip the probes")
+    options = parser.parse_args()
+    target, rates = find_target("cpu"), []
+    profile = profile_of(target)
+    ceiling = Ceiling("", dict(target.cache_bytes), profile.bytes_per_s, profile.flops_per_s)
+    large: dict[str, Outcome] = {}
+    small: dict[str, Outcome] = {}
+    entries = select(options.workloads)
+    for number, entry in enumerate(entries):
+        if not options.stored_ceilings and number % 16 == 0:  # the machine drifts; the best counts
+            rates += probed()
+            ceiling = Ceiling("", dict(target.cache_bytes), *best_rates(rates))
+        stock = StockNumba(entry.workload.function, entry.definition)
+        for size in options.size.split(","):
+            try:
+                outcome = compare(entry, stock, size, options)
+                (small if size == "small" else large)[entry.name] = outcome
+            except Exception as error:  # one workload must not cost the whole table
+                print(f"FAILED: {entry.name} at {size}: {error!r}", flush=True)
+        line = row(entry.name, large.get(entry.name), small.get(entry.name), ceiling)
+        print(line, file=sys.stderr, flush=True)
+    print("\n| Workload | ms | `region` | Best | Which | Roofline | `small` | Within |")
+    print("|---|---:|---|---|---|---|---:|---|")
+    for entry in entries:
+        print(row(entry.name, large.get(entry.name), small.get(entry.name), ceiling))
+    summary(large, small, ceiling)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Other implementations of a workload, verified and timed like its generated variants."""
