@@ -169,7 +169,6 @@ def test_complex_arithmetic(target):
         ("z[i] = z[i] > 0", "complex numbers have no order"),
         ("z[i] = z[i] ** 0.5", "kernels lack this `**` on complex numbers"),
         ("z[i] = np.exp(z[i])", "`z[i]` is complex, and a real number is needed"),
-        ("# pragma acc atomic\nz[0] += 1", "`z[0]` is complex"),
     ],
 )
 def test_what_is_refused(body, message):
@@ -180,9 +179,3 @@ def test_what_is_refused(body, message):
 def test_fields_with_one_spelling_are_refused():
     with pytest.raises(pm.SourceError, match=r"two fields of `a` are spelt `at\.x`"):
         loop("a", "a[i] = 1")(np.zeros(3, [("at", POINT), ("at.x", "f4")]))
-
-
-def test_a_result_that_turns_complex_is_refused():
-    f = loop("a", "s += a[i]", "seq", before="s = 0.0", after="return s")
-    with pytest.raises(pm.SourceError, match="`s` becomes complex"):
-        f(filled("c16", 9))

@@ -23,8 +23,10 @@ def conflicting_pairs(flow: Flow) -> Iterator[tuple[Access, Access]]:
 
 def _commute(flow: Flow, one: ir.Node, other: ir.Node) -> bool:
     match one, other:
-        case ir.Atomic(op), ir.Atomic(other_op):
-            return op == other_op
+        case ir.Atomic(op) as one, ir.Atomic(other_op) as other:
+            if one.is_plain_update and other.is_plain_update:
+                return op == other_op
+            return not (one.reduces or other.reduces)  # the source asks for any order
         case ir.Store(value=value), ir.Store(value=other_value):
             return value == other_value and flow.is_uniform(value)
     return False

@@ -116,6 +116,8 @@ class _Walker:
                 case ir.Forever(body):
                     self._repeat(body, place)
                 case ir.Store() | ir.Atomic():
+                    if isinstance(statement, ir.Atomic) and (old := statement.captured):
+                        self._values[old.name] = self._unknown(old)
                     self._record(
                         map_children(statement, partial(self.expression, place=place)), place
                     )

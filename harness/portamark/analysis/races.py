@@ -34,6 +34,8 @@ class Races:
         doubtful = [pair for pair in pairs if not stay_apart(flow, pair, self._counters)]
         for pair in doubtful:
             self._refuse_scattered_update(pair)
+            if _reduces(pair) and not self._is_decidable(pair):
+                raise self._error(pair, "may be used while other iterations add to it")
         self._pairs = sorted(filter(self._is_decidable, pairs), key=lambda pair: pair[1].writes)
         self._doubtful = [pair for pair in self._pairs if pair in doubtful]
         self._may_meet = footprint.overlap_test(self._doubtful)
@@ -154,11 +156,18 @@ class Races:
         assert directive is not None
         assert where is not None
         mend = f"write to a second array, or add `seq` to the directive on line {directive.line}"
-        if self._is_update(pair):
-            mend = "put `# pragma acc atomic` on the line above, or use a `reduction` on a scalar"
+        if _reduces(pair):
+            where = (write if _reduces(pair[1:]) else other).where or where
+            mend = "in this loop, only update a `reduction` array, and with its operator"
+        elif self._is_update(pair):
+            mend = "put `# pragma acc atomic` on the line above, or use a `reduction`"
         return SourceError(
             where, f"a race: one element of `{write.array.name.partition('#')[0]}` {what}", mend
         )
+
+
+def _reduces(accesses: Sequence[Access]) -> bool:
+    return any(isinstance(each.node, ir.Atomic) and each.node.reduces for each in accesses)
 
 
 def _can_sample(value: ir.Expr, known: Collection[str]) -> bool:

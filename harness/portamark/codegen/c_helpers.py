@@ -101,13 +101,15 @@ ${A}char *bytes = (${A}char *)place;
 int skipped = (int)((size_t)bytes % sizeof($W));
 $A$W *word = ($A$W *)(bytes - skipped);
 union { $W bits; $T parts[sizeof($W) / sizeof($T)]; } next;
-$W seen = *(volatile $A$W *)word, old;
+$W seen = $FIRST, old;
+$T held;
 do {
     next.bits = old = seen;
-    $T held = next.parts[skipped / sizeof($T)];
+    held = next.parts[skipped / sizeof($T)];
     next.parts[skipped / sizeof($T)] = $UPDATED;
     seen = $SWAP(word, old, next.bits);
-} while (seen != old);""")
+} while (seen != old);
+return held;""")
 
 STREAM = Template("""\
 #ifdef __clang__

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 from portamark import ir
 from portamark.codegen import c_helpers
@@ -18,7 +19,7 @@ from portamark.codegen.printer import (
     wrapping,
 )
 from portamark.ir import build
-from portamark.ir.functions import OPERATOR_NAMES, combine
+from portamark.ir.functions import ATOMIC_NAMES, READ, combine
 from portamark.ir.walk import contains, find, walk, written_in
 
 _WIDTH = 100
@@ -130,8 +131,9 @@ class _CPrinter(CExpressions):
                 return self.call(
                     self._stream(value.type), self.pointer(array, offset), value, streaming
                 )
-            case ir.Atomic(op, array, (offset,), value):
-                return self._atomic(op, array, offset, value)
+            case ir.Atomic(op, array, (offset,), value, captured):
+                text = self._atomic(op, array, offset, value)
+                return f"{self.name(captured)} = {text}" if captured else text
             case ir.Effect(call):
                 return self.expression(call)
             case ir.Break() | ir.Continue():
@@ -151,6 +153,10 @@ class _CPrinter(CExpressions):
 
     def _atomic(self, op: str, array: ir.Array, offset: ir.Expr, value: ir.Expr) -> str:
         kind, dialect, place = array.type, self.dialect, self.pointer(array, offset)
+        if op == READ and dialect.reads_whole:
+            return f"*(volatile {dialect.memory}{self.type_name(kind)} *)({place})"
+        if array.shared:
+            dialect = replace(dialect, memory=dialect.shared_memory)
         if native := dialect.atomics.get((op, kind.name)):
             if kind.name == "int64" and op not in ("min", "max"):  # CUDA has only the unsigned form
                 place, kind = f"({dialect.memory}{self.word(kind)} *)({place})", ir.Type("uint64")
@@ -161,12 +167,13 @@ class _CPrinter(CExpressions):
             wrapping(combine(op, ir.Var("held", kind), ir.Var("value", kind)))
         )
         spelt, swap = self.type_name(kind), dialect.compare_and_swap[max(kind.size, 4)]
+        first = f"*(volatile {self.word(kind)} *)word" if dialect.reads_whole else "0"
         body = c_helpers.COMPARE_AND_SWAP.substitute(
-            A=dialect.memory, T=spelt, W=self.word(kind), UPDATED=updated, SWAP=swap
+            A=dialect.memory, T=spelt, W=self.word(kind), UPDATED=updated, SWAP=swap, FIRST=first
         )
         parameters = f"{dialect.memory}{spelt} *place, {spelt} value"
-        name = self.define(f"update_{OPERATOR_NAMES[op]}", kind, "void", parameters, body)
-        return self.call(name, place, value)
+        name = f"update_{'shared_' * array.shared}{ATOMIC_NAMES[op]}"
+        return self.call(self.define(name, kind, spelt, parameters, body), place, value)
 
 
 def _branches_set_flags(body: ir.Block) -> bool:

@@ -15,6 +15,7 @@ class Dialect:
     memory: str  # qualifies a pointer to device memory
     restrict: str
     shared: str
+    shared_memory: str  # qualifies a pointer to that
     types: Mapping[str, str]
     before_flag_loops: tuple[str, ...]  # above a loop in which a branch decides a boolean
     long_suffix: str
@@ -23,6 +24,7 @@ class Dialect:
     nan: str
     places: Mapping[str, str]  # {n} is the axis's number and {x} its letter
     barrier: str
+    reads_whole: bool  # a volatile load is atomic. In OpenCL it would be a race
     compare_and_swap: Mapping[int, str]  # by size
     atomics: Mapping[tuple[str, str], str]  # by operator and type
     extensions: Mapping[str, str]  # a word in the text, and the line that it needs
@@ -43,6 +45,7 @@ CUDA = Dialect(
     memory="",
     restrict="__restrict__",
     shared="__shared__",
+    shared_memory="",
     types=_SMALL_TYPES
     | {"int8": "signed char", "uint8": "unsigned char", "uint16": "unsigned short"}
     | {"uint32": "unsigned", "int64": "long long", "uint64": "unsigned long long"},
@@ -58,13 +61,15 @@ CUDA = Dialect(
         "groups": "gridDim.{x}",
     },
     barrier="__syncthreads()",
+    reads_whole=True,
     compare_and_swap={4: "atomicCAS", 8: "atomicCAS"},
     atomics={
         (op, kind): f"atomic{name.title()}"
         for op, name in _ATOMIC_NAMES.items()
         for kind in ("int32", "uint32", "uint64", "int64")
     }
-    | {("+", "float32"): "atomicAdd", ("+", "float64"): "atomicAdd"},
+    | {("+", "float32"): "atomicAdd", ("+", "float64"): "atomicAdd"}
+    | {("=", kind): "atomicExch" for kind in ("int32", "uint32", "uint64", "int64", "float32")},
     extensions={},
 )
 
@@ -74,6 +79,7 @@ OPENCL = Dialect(
     memory="__global ",
     restrict="restrict",
     shared="__local",
+    shared_memory="__local ",
     types=_SMALL_TYPES
     | {"int8": "char", "uint8": "uchar", "uint16": "ushort"}
     | {"uint32": "uint", "int64": "long", "uint64": "ulong"},
@@ -90,13 +96,18 @@ OPENCL = Dialect(
         "groups": "get_num_groups({n})",
     },
     barrier="barrier(CLK_LOCAL_MEM_FENCE)",
+    reads_whole=False,
     compare_and_swap={4: "atomic_cmpxchg", 8: "atom_cmpxchg"},
     atomics={
         (op, kind): f"atomic_{name}"
         for op, name in _ATOMIC_NAMES.items()
         for kind in ("int32", "uint32")
     }
-    | {("+", "int64"): "atom_add", ("+", "uint64"): "atom_add"},
+    | {("+", "int64"): "atom_add", ("+", "uint64"): "atom_add"}
+    | {("=", kind): "atomic_xchg" for kind in ("int32", "uint32", "float32")}
+    | {("=", kind): "atom_xchg" for kind in ("int64", "uint64")}
+    | {("read", kind): "atomic_or" for kind in ("int32", "uint32")}
+    | {("read", kind): "atom_add" for kind in ("int64", "uint64")},
     extensions={
         "double": "#pragma OPENCL EXTENSION cl_khr_fp64 : enable",
         "atom_": "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable",

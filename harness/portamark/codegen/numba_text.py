@@ -18,7 +18,7 @@ from portamark.codegen.printer import (
     same_storage,
     wrapping,
 )
-from portamark.ir.functions import EXACT_MATH, FAULT, LIBRARY_MATH, OPERATOR_NAMES, combine
+from portamark.ir.functions import ATOMIC_NAMES, EXACT_MATH, FAULT, LIBRARY_MATH, combine
 
 # The names that the text takes from the CPU backend, besides types such as `float64x8`.
 VOCABULARY = frozenset(
@@ -30,7 +30,7 @@ VOCABULARY = frozenset(
         *("splat", "ramp", "convert", "select", "any", "prefetch", "prefetch_far", "keep_scalar"),
         *("column", "slide", "store_rows", "load_unaligned", "store_unaligned", "cycled"),
         *("pick", "pick_masked", "gather", "gather_masked", "scatter", "scatter_masked"),
-        *(f"atomic_{op}" for op in OPERATOR_NAMES.values()),
+        *(f"atomic_{op}" for op in ATOMIC_NAMES.values()),
         *(f"checked_{rule}" for rule in get_args(ir.Rule)),
     }
 )
@@ -120,8 +120,9 @@ class _NumbaPrinter(Printer):
                 function = "store_masked" if mask else "stream" if streaming else "store"
                 extra = filter(None, (mask or streaming,))
                 return self.call(function, self.name(array), offset, value, *extra)
-            case ir.Atomic(op, array, (offset,), value):
-                return self.call(f"atomic_{OPERATOR_NAMES[op]}", self.name(array), offset, value)
+            case ir.Atomic(op, array, (offset,), value, captured):
+                text = self.call(f"atomic_{ATOMIC_NAMES[op]}", self.name(array), offset, value)
+                return f"{self.name(captured)} = {text}" if captured else text
             case ir.Effect(call):
                 return self.expression(call)
             case ir.Break() | ir.Continue():

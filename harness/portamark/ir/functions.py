@@ -52,14 +52,16 @@ OPERATOR_NAMES = {
     "^": "xor",
 }
 CARRIED = "="  # the operator of a scalar that a sequential kernel hands back
+READ = "read"  # the operator of an atomic that changes nothing
+ATOMIC_NAMES = OPERATOR_NAMES | {CARRIED: "exchange", READ: "read"}
 
 FAULT = Array("fault#", INT32, 1, 0, (1,))  # the thread's first failed check, or 0
 
 
 def combine(op: str, left: Expr, right: Expr) -> Expr:
     """One step of a reduction."""
-    if op == CARRIED:
-        return right
+    if op in (CARRIED, READ):
+        return right if op == CARRIED else left
     if op in ("min", "max") and not left.type.is_bool:  # in OpenCL's lanes, true is below false
         return Call(op, (left, right), left.type)
     return Binary({"and": "&", "min": "&", "or": "|", "max": "|"}.get(op, op), left, right)

@@ -238,10 +238,19 @@ class Store(Node):
 
 @dataclass(frozen=True)
 class Atomic(Node):
+    """`element = element op value` in one step. `=` replaces the element, and `read` keeps it."""
+
     op: str
     array: Array
     index: tuple[Expr, ...]
     value: Expr
+    captured: Var | None = None  # gets the old value. Nothing else assigns it
+    reduces: bool = False  # a `reduction` clause asked for it
+
+    @property
+    def is_plain_update(self) -> bool:
+        """Whether nothing can tell in which order such updates came."""
+        return self.captured is None and self.op not in ("=", "read")
 
 
 @dataclass(frozen=True)
@@ -266,6 +275,15 @@ class If(Node):
 
 
 @dataclass(frozen=True)
+class Hint:
+    """What a directive asks of one loop on one type of device."""
+
+    device_type: str = ""  # empty before any `device_type`, and `*` for those that are not named
+    tile: int | None = None
+    sequential: bool = False
+
+
+@dataclass(frozen=True)
 class Range(Node):
     """Python's `range`, with a step that is not 0. Nothing in the loop changes these values."""
 
@@ -274,6 +292,12 @@ class Range(Node):
     stop: Expr
     step: Expr
     ascends: bool = False  # a step that is not a constant is known to be positive
+    hints: tuple[Hint, ...] = field(default=(), compare=False)
+
+    def hint(self, device_types: tuple[str, ...]) -> Hint:
+        """For a device that goes by these names, the closest first."""
+        given = {each.device_type: each for each in self.hints}
+        return next((given[name] for name in (*device_types, "*", "") if name in given), Hint())
 
 
 @dataclass(frozen=True)
@@ -304,8 +328,11 @@ Block = tuple[Stmt, ...]
 
 @dataclass(frozen=True)
 class Reduction(Node):
+    """The imaginary parts of complex variables come after all the others."""
+
     op: str
     var: Var
+    imaginary_of: int | None = None  # the position of its real part
 
 
 @dataclass(frozen=True)
@@ -318,6 +345,12 @@ class Kernel(Node):
     arrays: tuple[Array, ...]
     scalars: tuple[Var, ...]
     reductions: tuple[Reduction, ...] = ()
+    cached: tuple[str, ...] = ()  # the arrays that `cache` directives name
+
+    @property
+    def results(self) -> tuple[Reduction, ...]:
+        """One for each variable that the host gets back."""
+        return tuple(each for each in self.reductions if each.imaginary_of is None)
 
 
 @dataclass(frozen=True)

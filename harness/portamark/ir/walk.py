@@ -87,11 +87,12 @@ def names_in(tree: Node | tuple[Node, ...]) -> set[str]:
 
 def assigned_in(tree: Node | tuple[Node, ...]) -> list[Var]:
     """The target of every assignment and loop, once for each."""
-    return [
-        node.var if isinstance(node, Range) else node.target
-        for node in walk(tree)
-        if isinstance(node, Assign | Reduce | Range)
-    ]
+    found = []
+    for node in walk(tree):
+        match node:
+            case Assign(var) | Reduce(_, var) | Range(var) | Atomic(captured=Var() as var):
+                found.append(var)
+    return found
 
 
 def memory_accesses(tree: Node | tuple[Node, ...]) -> list[Load | Store | Atomic]:

@@ -6,17 +6,22 @@ import ast
 import re
 from dataclasses import dataclass, replace
 
+from portamark import ir
 from portamark.errors import Location, SourceError, suggest
 from portamark.ir.functions import REDUCTION_OPERATORS
 
-STANDALONE = ("update", "wait", "transform")
+STANDALONE = ("update", "wait", "transform", "cache")
 DATA_CLAUSES = ("copy", "copyin", "copyout", "create", "present")
 UPDATE_CLAUSES = ("host", "self", "device")
 CONTROL_CLAUSES = ("if", "async", "wait")
 _LOOP_CLAUSES = (
     *("collapse", "reduction", "private", "seq", "independent"),
-    *("gang", "worker", "vector"),
+    *("gang", "worker", "vector", "tile", "device_type"),
 )
+DEVICE_TYPES = ("cpu", "gpu", "opencl", "cuda")
+_DEVICE_SPELLINGS = {"host": "cpu", "multicore": "cpu", "nvidia": "cuda"}
+_ORDERS = ("seq", "independent", "gang", "worker", "vector")
+_PER_DEVICE = (*_ORDERS, "collapse", "tile", "vector_length", "async", "wait", "device_type")
 _CLAUSES = {
     "parallel loop": (
         *(*_LOOP_CLAUSES, "firstprivate", "vector_length"),
@@ -26,15 +31,15 @@ _CLAUSES = {
     "data": (*DATA_CLAUSES, *CONTROL_CLAUSES),
     "update": (*UPDATE_CLAUSES, *CONTROL_CLAUSES),
     "wait": CONTROL_CLAUSES,  # its own list of queues is kept as a `wait` clause
-    "atomic": ("update", "read", "write"),
+    "atomic": ("update", "read", "write", "capture"),
+    "cache": ("cache",),  # its own list is kept as a clause
     "routine": ("seq",),
     "transform": (
         *("aos", "soa", "aosoa", "split", "fields", "expand", "transpose", "redim", "device_type"),
     ),
 }
-_BARE = {"seq", "independent", "update", "read", "write"}
+_BARE = {"seq", "independent", "update", "read", "write", "capture"}
 _HINTS = {"gang", "worker", "vector"}
-_NOT_IMPLEMENTED = {"tile", "device_type", "capture", "cache"}
 _CONTROL_FORMS = {
     "if": ("one condition", "write it in Python, as in `if(n > 1000 and not small)`"),
     "async": ("one queue, which is a whole number", "write `async` or `async(1)`"),
@@ -44,8 +49,9 @@ _QUEUE_FORMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp, ast
 _EFFECTS = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await, ast.Starred)
 _LAUNCH_SIZES = {"num_gangs", "num_workers"}
 ARRAY_MENDS = {
-    "reduction": "remove the array from the clause; put `# pragma acc atomic` above each update",
+    "reduction": "name a scalar, an array or a section, as in `reduction(+:total, h[0:n])`",
     "firstprivate": "remove the array from the clause; for a copy, fill a local one in the loop",
+    "cache": "name an array or a section, as in `cache(a[i - 1 : 3])`",
     "private": "name the whole array, or make a local array inside the loop",
 }
 _C_OPERATORS = {"&&": "and", "||": "or"}
@@ -56,7 +62,7 @@ _DIRECTIVE = re.compile(r"#+\s*pragma\s+acc\b")
 _NEAR_MISS = re.compile(
     r"#+\s*(?:pragma(?:\s+\w|\s*:?\s*acc)|\$acc\b"
     r"|(?:p[a-z]{3,6}\s*:?\s+)?acc\s+"
-    r"(?:parallel|kernels|loop|data|update|wait|atomic|routine|transform)\b)",
+    r"(?:parallel|kernels|loop|data|update|wait|atomic|routine|transform)\b|acc\s+cache\s*\()",
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[\s,]*(\w+)\s*")
@@ -72,6 +78,7 @@ class Clause:
         """The comma-separated expressions, after a reduction's operator."""
         text = self.argument or ""
         text = text.partition(":")[2] if self.name == "reduction" else text
+        text = re.sub(r"^\s*readonly\s*:", "", text) if self.name == "cache" else text
         try:
             parsed = ast.parse(f"({text.strip()},)", mode="eval").body
         except SyntaxError:
@@ -104,13 +111,34 @@ class Clause:
     def names(self) -> list[str]:
         names = []
         for item in self.items():
-            if not isinstance(item, ast.Name):
+            named = root_of(item) if self.name in ("reduction", "cache") else item
+            if not isinstance(named, ast.Name):
                 problem = (
                     f"`{self.name}` takes variable names, and `{ast.unparse(item)}` is not one"
                 )
                 raise SourceError(self.where, problem, ARRAY_MENDS[self.name])
-            names.append(item.id)
+            names.append(named.id)
         return names
+
+    @property
+    def has_sections(self) -> bool:
+        return any(isinstance(item, ast.Subscript) for item in self.items())
+
+    def device_types(self) -> tuple[str, ...]:
+        names = [name.strip() for name in (self.argument or "").split(",")]
+        for name in names:
+            if name not in (*DEVICE_TYPES, *_DEVICE_SPELLINGS, "*"):
+                problem = f"unknown device type `{name}`"
+                raise SourceError(self.where, problem, suggest(name, DEVICE_TYPES))
+        return tuple(_DEVICE_SPELLINGS.get(name, name) for name in names)
+
+    def tile_sizes(self) -> list[int | None]:
+        """Outermost first, which is not the clause's order. None leaves a size open."""
+        sizes = [size.strip() for size in (self.argument or "").split(",")]
+        if not all(size == "*" or (size.isdecimal() and int(size)) for size in sizes):
+            problem = "`tile` takes a positive whole number or `*` for each loop"
+            raise SourceError(self.where, problem, "write them out, innermost first: `tile(32, 8)`")
+        return [None if size == "*" else int(size) for size in reversed(sizes)]
 
     def count(self) -> int:
         text = (self.argument or "").strip()
@@ -127,6 +155,13 @@ class Clause:
             mend = f"write `reduction(+:total)`, with one of {' '.join(REDUCTION_OPERATORS)}"
             raise SourceError(self.where, problem, mend)
         return op
+
+
+def root_of(item: ast.expr, fields: bool = False) -> ast.expr:
+    """What is subscripted in `a[0:n][j]`. With `fields`, also the `p` of `p[i].x`."""
+    while isinstance(item, ast.Subscript) or (fields and isinstance(item, ast.Attribute)):
+        item = item.value
+    return item
 
 
 def _may_be_queue(item: ast.expr) -> bool:
@@ -146,8 +181,42 @@ class Directive:
         return [clause for clause in self.clauses if clause.name in names]
 
     @property
-    def collapse(self) -> int:
-        return max((clause.count() for clause in self.all("collapse")), default=1)
+    def by_device(self) -> dict[str, list[Clause]]:
+        """The clauses after each `device_type`. Those before the first have the empty name."""
+        sections: dict[str, list[Clause]] = {"": []}
+        devices: tuple[str, ...] = ("",)
+        for clause in self.clauses:
+            if clause.name == "device_type":
+                devices = tuple(dict.fromkeys(clause.device_types()))
+            for device in devices:
+                sections.setdefault(device, []).extend([clause] * (clause.name != "device_type"))
+        return sections
+
+    def hints(self, depth: int) -> tuple[ir.Hint, ...]:
+        """For the loop `depth` levels below it. A device's clauses replace those of their kind."""
+        sections, hints = self.by_device, []
+        for device, own in sections.items():
+            tiles, orders = (
+                [c for c in own if c.name in kind] or [c for c in sections[""] if c.name in kind]
+                for kind in (("tile",), _ORDERS)
+            )
+            sizes = tiles[0].tile_sizes()[depth:] if tiles else []
+            is_seq = any(clause.name == "seq" for clause in orders)
+            hints.append(ir.Hint(device, sizes[0] if sizes else None, is_seq))
+        return tuple(hints)
+
+    @property
+    def is_sequential(self) -> bool:
+        """On every type of device. Otherwise its iterations are independent, wherever they run."""
+        hints = {hint.device_type: hint.sequential for hint in self.hints(0)}
+        return all(is_seq for device, is_seq in hints.items() if device or "*" not in hints)
+
+    @property
+    def nest(self) -> tuple[int, Clause | None]:
+        """How many loops it covers, and the clause that says so."""
+        depths = [(clause.count(), clause) for clause in self.all("collapse")]
+        depths += [(len(clause.tile_sizes()), clause) for clause in self.all("tile")]
+        return max(depths, key=lambda each: each[0]) if depths else (1, None)
 
     @property
     def condition(self) -> ast.expr | None:
@@ -210,8 +279,8 @@ def _after_closing(text: str, opening: int, where: Location) -> int:
 
 
 def _split_name(words: list[Clause], where: Location) -> tuple[str, list[Clause]]:
-    if words and words[0].name == "wait":
-        return "wait", words
+    if words and words[0].name in ("wait", "cache"):
+        return words[0].name, words
     for length in (2, 1):
         name = " ".join(word.name for word in words[:length])
         if name in _CLAUSES and all(word.argument is None for word in words[:length]):
@@ -227,8 +296,6 @@ def _split_name(words: list[Clause], where: Location) -> tuple[str, list[Clause]
 
 
 def _refuse_unimplemented(word: Clause) -> None:
-    if word.name in _NOT_IMPLEMENTED:
-        raise SourceError(word.where, f"`{word.name}` is not supported", "remove it")
     if word.name in _LAUNCH_SIZES:
         mend = "remove it: the size of a launch is chosen for each device"
         raise SourceError(word.where, f"`{word.name}` is not supported", mend)
@@ -248,12 +315,16 @@ def _check_clause(directive: str, clause: Clause) -> None:
             raise SourceError(clause.where, f"`{clause.name}` takes no argument", "remove it")
     elif clause.name in ("collapse", "vector_length"):
         clause.count()
+    elif clause.name == "tile":
+        clause.tile_sizes()
+    elif clause.name == "device_type":
+        clause.device_types()
     elif clause.name in CONTROL_CLAUSES:
         clause.operands()
     elif clause.name in _HINTS:
         if clause.argument is not None:
             clause.count()
-    elif clause.name in ("reduction", "private", "firstprivate"):
+    elif clause.name in ("reduction", "private", "firstprivate", "cache"):
         if clause.name == "reduction":
             clause.operator()
         clause.names()
@@ -261,21 +332,30 @@ def _check_clause(directive: str, clause: Clause) -> None:
         clause.items()
 
 
-def _check_together(directive: Directive) -> None:
+def _check_section(directive: Directive) -> None:
+    """The clauses for one type of device."""
     if directive.all("seq") and (parallel := directive.all("independent", *_HINTS)):
         problem = f"`{parallel[0].name}` contradicts `seq`"
         raise SourceError(parallel[0].where, problem, "keep one of them")
-    singles = [directive.all(name) for name in ("collapse", "if", "async")]
+    singles = [directive.all(name) for name in ("collapse", "tile", "if", "async")]
     for once in [list(directive.clauses)] if directive.name == "atomic" else singles:
         if len(once) > 1:
             problem = f"`{once[0].name}` is already given"
             raise SourceError(once[1].where, problem, "keep one of them")
+
+
+def _check_together(directive: Directive) -> None:
+    for device, clauses in directive.by_device.items() if directive.name != "transform" else ():
+        _check_section(replace(directive, clauses=tuple(clauses)))
+        for clause in (each for each in clauses if device and each.name not in _PER_DEVICE):
+            problem = f"`{clause.name}` holds on every device, so it cannot follow `device_type`"
+            raise SourceError(clause.where, problem, "move it before the first `device_type`")
     if directive.name in ("data", "update") and not directive.all(*DATA_CLAUSES, *UPDATE_CLAUSES):
         example = f"{_CLAUSES[directive.name][0]}(a)"
         raise SourceError(directive.where, "the directive names no array", f"add one: `{example}`")
     seen: set[str] = set()
     for clause in directive.all("reduction", "private", "firstprivate"):
-        for name in clause.names():
+        for name in dict.fromkeys(clause.names()) if clause.has_sections else clause.names():
             if name in seen:
                 raise SourceError(clause.where, f"`{name}` is listed twice", "keep one of them")
             seen.add(name)

@@ -80,7 +80,7 @@ class Expressions:
             return value
         text = ast.unparse(node)
         if isinstance(value, Complex):
-            mend = "use its `.real`, `.imag` or `abs`; reduce the two parts separately"
+            mend = "use its `.real`, `.imag` or `abs`"
             raise self.at(node).error(f"`{text}` is complex, and a real number is needed", mend)
         if isinstance(value, Records) and not value.shape:
             if not value.dtype.names:

@@ -82,8 +82,8 @@ class HostFunction:
                 self._find_sites(_inner_statements(statement))
 
     def _add_clauses(self, directive: Directive) -> None:
-        if directive.name == "atomic":
-            problem = "`atomic` stands outside any parallel loop"
+        if directive.name in ("atomic", "cache"):
+            problem = f"`{directive.name}` stands outside any parallel loop"
             raise SourceError(directive.where, problem, "add `parallel loop` to the loop around it")
         if directive.name == "transform":
             self.transforms[directive] = transform = parse_transform(directive)
@@ -93,6 +93,10 @@ class HostFunction:
         for clause in directive.all(*DATA_CLAUSES, *UPDATE_CLAUSES):
             self._require_defined(clause.items(), clause.where)
             self.sites.append(clause)
+        for clause in directive.all("reduction"):
+            self._require_defined(
+                [i for i in clause.items() if not isinstance(i, ast.Name)], clause.where
+            )
         self._controls += directive.all(*CONTROL_CLAUSES)
 
     def _check_controls(self) -> None:
@@ -121,7 +125,7 @@ class HostFunction:
         """A `seq` loop around other directive loops stays on the host, and launches them."""
         inner = (node for node in own_nodes(loop) if isinstance(node, ast.For) and node is not loop)
         found = (self.source.directive(node, "parallel loop", "loop") for node in inner)
-        return not directive.all("seq") or all(each.all("seq") for each in found if each)
+        return not directive.is_sequential or all(each.is_sequential for each in found if each)
 
     def _shared(self, loop: ast.For) -> set[str]:
         """The names that the caller, or host code, could look into."""

@@ -5,21 +5,23 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from portamark import ir
-from portamark.errors import SourceError, suggest
+from portamark.errors import SourceError
 from portamark.ir import build
 from portamark.ir.fields import Path
 from portamark.ir.functions import CARRIED
-from portamark.ir.types import INT, type_of_class
+from portamark.ir.types import FLOAT, FLOAT32, FLOAT64, INT, type_of_class
 from portamark.ir.walk import children, find, memory_accesses, rewrite, walk
-from portamark.language.accumulation import Accumulation
+from portamark.language.accumulation import Accumulation, NeedsOrderError
 from portamark.language.builder import Builder
 from portamark.language.captures import Captured, Captures
+from portamark.language.clauses import named_arrays, require_used
+from portamark.language.complexes import Complex
 from portamark.language.directives import ARRAY_MENDS, Directive
 from portamark.language.expressions import Expressions
 from portamark.language.forms import plain
@@ -35,6 +37,7 @@ from portamark.language.updates import match_update
 SPAN = tuple(ir.Var(f"range.{part}", INT) for part in ("start", "stop", "step"))
 MAX_NESTING = 12
 _MAX_PASSES = 48
+_PART_TYPES = {complex: FLOAT, np.complex64: FLOAT32, np.complex128: FLOAT64}
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class Loop:
     ) -> None:
         """`live` is what the host reads later; `seen_outside`, arrays that others may look into."""
         self.source, self.node, self.directive, self.name = source, node, directive, name
-        self.sequential = bool(directive.all("seq"))
+        self.sequential = directive.is_sequential
         self._check_header()
         self.stores = Counter(each.id for each in names(node, ast.Store))
         self.results = self._results(live)  # each variable that the host gets back: its operator
@@ -115,12 +118,7 @@ class Loop:
                 )
                 mend = "use a `reduction`, store it in an array, or give this one another name"
                 raise self.source.error(live[use.id], problem, mend)
-        used = {each.id for each in own_nodes(self.node) if isinstance(each, ast.Name)}
-        for clause in self.directive.all("private", "firstprivate", "reduction"):
-            for name in clause.names():
-                if name not in used:
-                    problem = f"the loop does not use `{name}`"
-                    raise SourceError(clause.where, problem, suggest(name, sorted(used)))
+        require_used(self.directive.all("private", "firstprivate", "reduction"), self.node)
 
     def _unassigned(self, use: ast.Name) -> SourceError:
         name, line = use.id, self.directive.where.line
@@ -137,9 +135,18 @@ class Loop:
 
     def translate(self, values: Sequence[Any], aliases: Mapping[int, int]) -> Translation:
         """The kernel for these host values. `aliases` maps a slot to an earlier, identical one."""
+        try:
+            return self._settled(values, aliases, self.sequential)
+        except NeedsOrderError:
+            return self._settled(values, aliases, in_order=True)
+
+    def _settled(
+        self, values: Sequence[Any], aliases: Mapping[int, int], in_order: bool
+    ) -> Translation:
         builder = Builder({}, tagged=False)
         for _ in range(_MAX_PASSES):
-            translation = self._translate_once(Context(self.captures, aliases, builder), values)
+            context = Context(self.captures, aliases, builder)
+            translation = self._translate_once(context, values, in_order)
             if (following := builder.next_pass()) is None:
                 _check_limits(translation.kernel)
                 return translation
@@ -149,54 +156,63 @@ class Loop:
             self.node, problem, "convert their first values, as in `np.float32(0)`"
         )
 
-    def _translate_once(self, context: Context, values: Sequence[Any]) -> Translation:
+    def _translate_once(
+        self, context: Context, values: Sequence[Any], in_order: bool
+    ) -> Translation:
         def outside(name: str) -> Captured:
             slot = self.captures.roots.index(name)
             is_global = name not in self.source.local_names
             return Captured(values[slot], name, slot, constant=is_global and name.isupper())
 
         scope = Scope(self.source, self.node, outside, self.stores)
-        reductions = {} if self.sequential else self.results
+        reductions = {} if in_order else self.results
         statements = Accumulation(Expressions(context, scope, inline), reductions)
         scope.unassigned = lambda use: (
             statements.misused(use) if use.id in reductions else self._unassigned(use)
         )
         private = self._private_arrays(context, scope)
         for name in self.results:
-            self._start_result(statements, outside(name))
+            self._start_result(statements, outside(name), in_order)
+        for clause in () if in_order else self.directive.all("reduction"):
+            arrays = named_arrays(statements.expressions, clause)
+            context.reduced |= dict.fromkeys(arrays, clause.operator())
         loops: tuple[ir.Range, ...]
-        if self.sequential:
+        if in_order:
             statements.counted_loop(self.node, *self._span())
             loops, body = (), tuple(context.builder.block)
         else:
             counter, body = statements.loop_body(self.node)
-            loops = (ir.Range(counter, *self._span(), where=self.source.locate(self.node)),)
+            where, hints = self.source.locate(self.node), self.directive.hints(0)
+            loops = (ir.Range(counter, *self._span(), hints=hints, where=where),)
         body = rewrite(body, plain)
         _check_written_first(body, private)
         if loops:
             self._check_shared_arrays(body, loops[0].var)
-        for use in names(self.node, ast.Store):
-            if use.id in self.results and context.builder.is_complex(use.id):
-                problem = f"`{use.id}` becomes complex, and only real numbers can leave a loop"
-                mend = "keep `.real` and `.imag` in two variables, or store it in an array"
-                raise self.source.error(use, problem, mend)
         kernel = ir.Kernel(
             self.name,
             loops,
             body,
             tuple(context.arrays.values()),
             (*SPAN, *context.scalars.values()),
-            tuple(
-                ir.Reduction(op, context.builder.variable(name))
-                for name, op in self.results.items()
-            ),
+            self._reductions(context.builder, in_order),
+            context.cached_arrays(),
             where=self.directive.where,
         )
         return Translation(kernel, tuple(context.arrays), tuple(context.scalars))
 
+    def _reductions(self, builder: Builder, in_order: bool) -> tuple[ir.Reduction, ...]:
+        results = dict.fromkeys(self.results, CARRIED) if in_order else self.results
+        real = [ir.Reduction(op, builder.variable(name)) for name, op in results.items()]
+        imaginary = [
+            ir.Reduction(op, builder.variable(f"{name}.imag"), position)
+            for position, (name, op) in enumerate(results.items())
+            if builder.is_complex(name)
+        ]
+        return (*real, *imaginary)
+
     def _check_shared_arrays(self, body: ir.Block, counter: ir.Var) -> None:
-        """These clauses do nothing for an array. The race that follows would not say so."""
-        for clause in self.directive.all("reduction", "firstprivate"):
+        """This clause does nothing for an array. The race that follows would not say so."""
+        for clause in self.directive.all("firstprivate"):
             for name in _updated_in_common(body, counter) & set(clause.names()):
                 problem = (
                     f"`{clause.name}` takes scalars, so all iterations share the array `{name}`"
@@ -211,20 +227,29 @@ class Loop:
             step = None
         return SPAN[0], SPAN[1], build.integer(step) if type(step) is int and step else SPAN[2]
 
-    def _start_result(self, statements: Accumulation, start: Captured) -> None:
+    def _start_result(self, statements: Accumulation, start: Captured, in_order: bool) -> None:
         kind, name = type_of_class(type(start.value)), start.label
+        context = statements.expressions.context
         ops = statements.expressions.at(
             next(n for n in names(self.node, ast.Store) if n.id == name)
         )
+        if type(start.value) in _PART_TYPES:
+            if in_order:
+                number = context.value_of(replace(start, constant=False), ops.where)
+                assert isinstance(number, Complex)
+                statements.set_variable(name, number, ops, own_type=False)
+            for held in () if in_order else (name, f"{name}.imag"):
+                context.builder.note_value(held, ir.Var(held, _PART_TYPES[type(start.value)]))
+            return
         if kind is None or start.slot is None:
-            problem = f"`{name}` starts as a {type(start.value).__name__}, not a real number"
-            mend = "start it at a number, and keep `.real` and `.imag` in two variables"
+            problem = f"`{name}` starts as a {type(start.value).__name__}, not a number"
+            mend = "start it at a number"
             if isinstance(start.value, np.ndarray):
-                mend = "update its elements one at a time, each under `# pragma acc atomic`"
+                mend = f"update its elements one at a time, as in `{name}[k] += x`"
             raise ops.error(problem, mend)
         first = ir.Var(f"{name}.start", kind)
-        if self.sequential:
-            statements.expressions.context.scalars[start.slot] = first
+        if in_order:
+            context.scalars[start.slot] = first
             statements.set_variable(name, first, ops, own_type=False)
         else:
             statements.builder.note_value(name, first)

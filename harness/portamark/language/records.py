@@ -57,6 +57,7 @@ class Records:
     has_attributes: bool = False  # `p[i].x` works on a record array only
     path: Path = ()
     index: tuple[ir.Expr, ...] = ()
+    name: str = ""  # of the argument
 
     @property
     def is_complex(self) -> bool:

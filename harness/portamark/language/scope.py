@@ -81,12 +81,19 @@ class Context:
         self.arrays: dict[tuple[int, Path], ir.Array] = {}  # by slot and field
         self.scalars: dict[int, ir.Var] = {}
         self.calls: list[object] = []  # the helpers being inlined
+        self.reduced: dict[str, str] = {}  # the operator of each array in a `reduction` clause
+        self.cached: dict[str, None] = {}  # the arrays in `cache` directives
         self.repeats = 1  # how often the statement at hand is written out
         self.instances = itertools.count(1)
         self._aliases = aliases
         self._captured: dict[str, Captured] = {}
         self._array_names: dict[int, str] = {}
         self._local_elements = 0
+
+    def cached_arrays(self) -> tuple[str, ...]:
+        """With each field of a record that `cache` names."""
+        names = (array.name for array in self.arrays.values())
+        return tuple(name for name in names if name.partition(".")[0] in self.cached)
 
     def value_of(self, captured: Captured, where: Location) -> Value:
         """A host value as the kernel sees it."""
@@ -150,9 +157,8 @@ class Context:
             self.captures.child(captured, extent_of, k, f"{label}.n{k}") for k in range(array.ndim)
         )
         shape = tuple(self._scalar(extent, INT) for extent in extents)
-        return Records(
-            dtype, shape, leaf, isinstance(array, np.recarray) or dtype.type is np.record
-        )
+        has_attributes = isinstance(array, np.recarray) or dtype.type is np.record
+        return Records(dtype, shape, leaf, has_attributes, name=name.partition(".")[0])
 
     def attribute(self, owner: Captured, name: str, where: Location) -> Value:
         label = f"{owner.label}.{name}"

@@ -17,7 +17,7 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _TARGETS: dict[str, tuple[tuple[type[ast.stmt], ...], str]] = {
     "parallel loop": ((ast.For,), "a `for` loop"),
     "loop": ((ast.For,), "a `for` loop"),
-    "atomic": ((ast.Assign, ast.AugAssign), "an assignment to an array element"),
+    "atomic": ((ast.Assign, ast.AugAssign, ast.If), "an assignment to an array element"),
     "data": ((ast.stmt,), "the statement that it covers"),
     "routine": ((ast.stmt,), "a function"),
 }

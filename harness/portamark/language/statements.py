@@ -14,7 +14,9 @@ from portamark.ir.types import INT
 from portamark.ir.walk import assigned_in, contains, names_in
 from portamark.language import complexes, copies, indexing
 from portamark.language.captures import Captured
+from portamark.language.clauses import note_cached, require_used
 from portamark.language.complexes import Complex, Number
+from portamark.language.directives import Directive
 from portamark.language.expressions import Expressions
 from portamark.language.operators import Operators
 from portamark.language.records import Records, View, loaded
@@ -38,7 +40,7 @@ class Statements:
         self.scope, self.builder = expressions.scope, expressions.builder
         # Each open loop, with what is assigned at each of its exits.
         self._breaks: list[tuple[ast.stmt, list[set[str] | None]]] = []
-        self._collapsed: set[ast.For] = set()
+        self._collapsed: dict[ast.For, tuple[Directive, int]] = {}  # and how far below it
 
     def block(self, statements: list[ast.stmt]) -> ir.Block:
         with self.builder.nested() as block:
@@ -49,16 +51,20 @@ class Statements:
         for statement in statements:
             if self.scope.assigned is None:
                 break
-            self._refuse_host_directives(statement)
+            self._read_directives(statement)
             self.statement(statement)
 
-    def _refuse_host_directives(self, statement: ast.stmt) -> None:
+    def _read_directives(self, statement: ast.stmt) -> None:
         source = self.scope.source
         for directive in (*source.before.get(statement, ()), *source.after.get(statement, ())):
             if directive.name in ("parallel loop", "data", "update", "wait", "transform"):
                 mend = "use `loop` here" if directive.name == "parallel loop" else "move it outside"
                 problem = f"`{directive.name}` cannot stand inside a parallel loop"
                 raise SourceError(directive.where, problem, mend)
+            if directive.name == "cache":
+                note_cached(self.expressions, directive)
+            if directive.name == "loop":
+                require_used(directive.all("reduction"), statement)
 
     def statement(self, node: ast.stmt) -> None:
         where = self.scope.source.locate(node)
@@ -317,7 +323,6 @@ class Statements:
         return start, stop, step
 
     def counted_loop(self, node: ast.For, start: ir.Expr, stop: ir.Expr, step: ir.Expr) -> None:
-        directive = self.scope.source.directive(node, "loop", "parallel loop")
         constants = [b.value for b in (start, stop, step) if isinstance(b, ir.Const)]
         runs = len(constants) == 3 and bool(range(*map(int, constants)))
         with self._repeating(node), self._in_loop(node, runs):
@@ -330,19 +335,38 @@ class Statements:
         if contains(start, ir.Load) or names_in(start) & changed:
             start = self.builder.snapshot(start, "start")
         where = self.expressions.at(node).where
-        loop = ir.For(ir.Range(counter, start, stop, step, where=where), body, where=where)
-        if directive and directive.all("seq"):
-            loop = replace(loop, order="sequential")
-        elif directive or node in self._collapsed:
-            loop = replace(loop, order="independent")
-        self.builder.emit(loop)
+        span = ir.Range(counter, start, stop, step, where=where)
+        self.builder.emit(self._directed(node, ir.For(span, body, where=where)))
+
+    def _directed(self, node: ast.For, loop: ir.For) -> ir.For:
+        """`loop` with the order and the hints of the directives that cover it."""
+        own = self.scope.source.directive(node, "loop", "parallel loop")
+        directive, depth = self._collapsed.get(node, (own, 0))
+        if directive is None:
+            return loop
+        if own and own.is_sequential:
+            return replace(loop, order="sequential")
+        hints = directive.hints(depth)
+        loop = replace(loop, range=replace(loop.range, hints=hints))
+        if directive.name == "loop" and directive is not self.outermost:
+            # Its iterations update an array in common, which is right as long as they keep order.
+            arrays = directive.reductions.keys() - {each.id for each in names(node, ast.Store)}
+            if arrays or any(hint.sequential for hint in hints):
+                return loop
+        return replace(loop, order="independent")
+
+    @property
+    def outermost(self) -> Directive | None:
+        return self.scope.source.directive(self.scope.tree, "loop", "parallel loop")
 
     def loop_body(self, node: ast.For) -> tuple[ir.Var, ir.Block]:
         """The counter and the body. A name that outlives its loop or changes is a copy."""
         if not isinstance(node.target, ast.Name):
             raise self.expressions.at(node.target).error("`range` gives one number", "use one name")
         name, scope = node.target.id, self.scope
-        self._collapsed.update(collapsed_loops(scope.source, node))
+        if directive := scope.source.directive(node, "loop", "parallel loop"):
+            for depth, inner in enumerate(collapsed_loops(scope.source, node), start=1):
+                self._collapsed[inner] = directive, depth
         if self._only_counts(name):
             counter = self.builder.temporary(INT, name)
             scope.bindings[name] = counter
@@ -375,14 +399,17 @@ def collapsed_loops(source: Source, loop: ast.For) -> list[ast.For]:
     """The loops under `loop` that its `collapse` clause covers."""
     directive = source.directive(loop, "loop", "parallel loop")
     inner: list[ast.For] = []
-    while directive and not directive.all("seq") and len(inner) + 1 < directive.collapse:
+    depth, clause = directive.nest if directive and not directive.is_sequential else (1, None)
+    while clause and len(inner) + 1 < depth:
         body = (inner[-1] if inner else loop).body
         if len(body) != 1 or not isinstance(body[0], ast.For):
-            problem = (
-                f"`collapse({directive.collapse})` needs as many loops, nested with nothing between"
+            spelt = f"{clause.name}({clause.argument})"
+            problem = f"`{spelt}` needs as many loops, nested with nothing between"
+            fewer = f"write `collapse({len(inner) + 1})`"
+            fewer = "give fewer sizes" if clause.name == "tile" else fewer
+            raise SourceError(
+                clause.where, problem, f"move the other statements inward, or {fewer}"
             )
-            mend = f"move the other statements inward, or write `collapse({len(inner) + 1})`"
-            raise SourceError(directive.all("collapse")[0].where, problem, mend)
         inner.append(body[0])
     return inner
 

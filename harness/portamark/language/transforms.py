@@ -6,13 +6,11 @@ import ast
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from portamark.errors import Location, SourceError, suggest
+from portamark.errors import Location, SourceError
 from portamark.ir.fields import Path
 from portamark.language.directives import Clause, Directive
 
 LAYOUT_KINDS = ("aos", "soa", "aosoa")
-DEVICE_TYPES = ("cpu", "gpu", "opencl", "cuda")
-_DEVICE_SPELLINGS = {"host": "cpu", "multicore": "cpu", "nvidia": "cuda"}
 
 # An example of each clause, and the least and the most arguments that it takes.
 _FORMS: dict[str, tuple[str, int, int | None]] = {
@@ -55,22 +53,12 @@ def parse_transform(directive: Directive) -> Transform:
     device_types: tuple[str, ...] = ()
     for clause in directive.clauses:
         if clause.name == "device_type":
-            device_types = _device_types(clause)
+            device_types = clause.device_types()
         else:
             steps += _steps(clause, device_types)
     if not steps:
         raise SourceError(directive.where, "the directive names no array", "add one: `soa(p)`")
     return Transform(tuple(steps))
-
-
-def _device_types(clause: Clause) -> tuple[str, ...]:
-    names = [name.strip() for name in (clause.argument or "").split(",")]
-    for name in names:
-        if name not in (*DEVICE_TYPES, *_DEVICE_SPELLINGS, "*"):
-            raise SourceError(
-                clause.where, f"unknown device type `{name}`", suggest(name, DEVICE_TYPES)
-            )
-    return tuple(_DEVICE_SPELLINGS.get(name, name) for name in names)
 
 
 def _steps(clause: Clause, device_types: tuple[str, ...]) -> list[Step]:

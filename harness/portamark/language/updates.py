@@ -45,7 +45,7 @@ def match_update(statement: ast.stmt) -> Update | None:
     return None
 
 
-def _same(left: ast.expr, right: ast.expr) -> bool:
+def is_same(left: ast.expr, right: ast.expr) -> bool:
     return ast.unparse(left) == ast.unparse(right)
 
 
@@ -55,21 +55,21 @@ def _match_value(target: ast.expr, value: ast.expr) -> Update | None:
             terms = _terms_beside(target, value, _SYMBOLS[type(op)])
             return Update(target, _SYMBOLS[type(op)], tuple(terms)) if terms else None
         case ast.BoolOp(logic, operands):
-            rest = [Term(each) for each in operands if not _same(each, target)]
+            rest = [Term(each) for each in operands if not is_same(each, target)]
             found = len(rest) == len(operands) - 1
             return Update(target, _SYMBOLS[type(logic)], tuple(rest)) if found else None
         case ast.Call(ast.Name("min" | "max" as name) as function, args, []):
-            rest = [Term(a, leads=a is args[0]) for a in args if not _same(a, target)]
+            rest = [Term(a, leads=a is args[0]) for a in args if not is_same(a, target)]
             found = len(rest) == len(args) - 1 > 0
             return Update(target, name, tuple(rest), function) if found else None
-        case ast.IfExp(ast.Compare() as test, chosen, kept) if _same(kept, target):
+        case ast.IfExp(ast.Compare() as test, chosen, kept) if is_same(kept, target):
             return _match_comparison(target, chosen, test)
     return None
 
 
 def _terms_beside(target: ast.expr, value: ast.expr, symbol: str) -> list[Term] | None:
     """The other operands of a chain of one operator, in which `target` is added once."""
-    if _same(value, target):
+    if is_same(value, target):
         return []
     if not isinstance(value, ast.BinOp) or _SYMBOLS.get(type(value.op)) != symbol:
         return None
@@ -89,6 +89,6 @@ def _match_comparison(target: ast.expr, value: ast.expr, test: ast.Compare) -> U
     if isinstance(test.ops[0], ast.Lt | ast.LtE):
         larger, smaller = smaller, larger
     for op, winner, loser in (("max", larger, smaller), ("min", smaller, larger)):
-        if _same(winner, value) and _same(loser, target):
+        if is_same(winner, value) and is_same(loser, target):
             return Update(target, op, (Term(value),))
     return None

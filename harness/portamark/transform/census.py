@@ -11,7 +11,7 @@ from dataclasses import replace
 from portamark import ir
 from portamark.analysis.counts import flops
 from portamark.analysis.flow import Flow
-from portamark.ir import build
+from portamark.ir import build, functions
 from portamark.ir.types import UINT8
 from portamark.ir.walk import children
 from portamark.transform.schedule import Traits
@@ -78,8 +78,10 @@ def _tally(root: ir.Node) -> ir.Block:
 def _mark(access: ir.Load | ir.Store | ir.Atomic) -> ir.Stmt:
     marks = ir.Array(marks_of(access.array), UINT8, 1)
     mark: ir.Expr = ir.Load(marks, access.index)
-    if not isinstance(access, ir.Store):
+    op = access.op if isinstance(access, ir.Atomic) else None
+    only_writes = isinstance(access, ir.Atomic) and op == functions.CARRIED and not access.captured
+    if not isinstance(access, ir.Store) and not only_writes:
         mark = ir.Call("max", (mark, ir.Const(READ, UINT8)), UINT8)
-    if not isinstance(access, ir.Load):
+    if not isinstance(access, ir.Load) and op != functions.READ:
         mark = ir.Binary("|", mark, ir.Const(WRITTEN, UINT8))
     return ir.Store(marks, access.index, mark)

@@ -8,7 +8,8 @@ from portamark import ir
 from portamark.analysis.dependence import conflicting_pairs, stay_apart
 from portamark.analysis.flow import Flow, jumps
 from portamark.analysis.formula import is_computable
-from portamark.ir.walk import memory_accesses
+from portamark.ir.walk import find, memory_accesses
+from portamark.transform.atomics import without_needless_atomics
 
 _SHORT = 32
 
@@ -27,7 +28,7 @@ def collapse(kernel: ir.Kernel) -> ir.Kernel:
         ):
             break
         kernel = wider
-    return kernel
+    return without_needless_atomics(kernel)
 
 
 def _is_short(loop: ir.Range) -> bool:
@@ -40,4 +41,6 @@ def _last_is_independent(flow: Flow) -> bool:
     *outer, last = (loop.var.name for loop in flow.kernel.loops)
     if any(access.array.shape for access in memory_accesses(flow.kernel)):
         return False  # a private array could carry values along the loop
+    if not all(each.is_plain_update for each in find(flow.kernel, ir.Atomic)):
+        return False  # they would show the new order
     return all(stay_apart(flow, pair, [last], outer) for pair in conflicting_pairs(flow))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from portamark import ir
 from portamark.ir import build
-from portamark.ir.functions import CARRIED, combine
+from portamark.ir.functions import CARRIED
 from portamark.ir.walk import rewrite
+from portamark.transform.atomics import unguarded
 from portamark.transform.schedule import (
     CompensatedSum,
     Grid,
@@ -28,8 +29,7 @@ class Sequential(Schedule):
             if isinstance(node, ir.Reduce) and node.target.name in sums:
                 return sums[node.target.name].add(node.value)
             if isinstance(node, ir.Atomic):  # one thread needs none, and packed fields have none
-                updated = combine(node.op, ir.Load(node.array, node.index), node.value)
-                return (ir.Store(node.array, node.index, updated),)
+                return unguarded(node)
             return None
 
         ranges = (ir.Range(axis.counter, axis.start, axis.stop, build.ONE) for axis in self.axes)

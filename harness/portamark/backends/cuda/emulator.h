@@ -131,6 +131,7 @@ static float __int_as_float(int bits) {
 #define ATOMIC(name, updated) \
     template <class T> static T name(T *place, T value) { T old = *place; *place = updated; return old; }
 ATOMIC(atomicAdd, old + value)
+ATOMIC(atomicExch, value)
 ATOMIC(atomicMin, value < old ? value : old)
 ATOMIC(atomicMax, value > old ? value : old)
 ATOMIC(atomicAnd, old & value)
