@@ -14,6 +14,7 @@ from portamark.errors import (
 )
 
 if TYPE_CHECKING:
+    from portamark.measure.given import keep_arrays, kept_arrays
     from portamark.measure.workload import Workload
     from portamark.report.frame import load_results
     from portamark.runtime.offload import offload
@@ -25,12 +26,16 @@ __all__ = [
     "UnsupportedError",
     "UsageError",
     "Workload",
+    "keep_arrays",
+    "kept_arrays",
     "load_results",
     "offload",
 ]
 
 # Imported on first use, so that the command line starts without NumPy.
 _MODULES = {
+    "keep_arrays": "measure.given",
+    "kept_arrays": "measure.given",
     "load_results": "report.frame",
     "offload": "runtime.offload",
     "Workload": "measure.workload",

@@ -1,0 +1,1 @@
+"""Dense linear algebra and its kin, after the mathematics of PolyBench's kernels."""

@@ -1,0 +1,1 @@
+"""Indexes and trip counts that come from the data."""
