@@ -137,6 +137,7 @@ class OpenClDevice(DeviceWithMemory):
             float64=bool(device.double_fp_config),
             vector_bytes=max(16, device.native_vector_width_float * 4),
             group_size=min(256, 1 << (device.max_work_group_size.bit_length() - 1)),
+            device_types=("opencl", "gpu" if target.is_gpu else "cpu"),
             **host.cache_traits(),
         )
         super().__init__(target, traits)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from portamark.ir.walk import assigned_in, find, memory_accesses, rewrite, subst
 from portamark.transform.addressing import flat, flatten, unblocked
 from portamark.transform.checks import FAILED, discharge
 from portamark.transform.sharing import with_shared_offsets
+from portamark.transform.tuning import Tuning
 from portamark.transform.weights import without_zero_terms
 
 SLOT_BYTES = 8  # the results buffer: the fault, then each group's value of each reduction
@@ -39,6 +40,8 @@ class Traits:
     shared_cache_bytes: int = 2**25
     group_size: int = 256
     warp: int = 1  # threads that can shuffle values among themselves
+    tuning: Tuning = field(default_factory=Tuning)
+    device_types: tuple[str, ...] = ("cpu",)  # what `device_type` may call it, the closest first
 
 
 class Grid(NamedTuple):

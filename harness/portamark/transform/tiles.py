@@ -152,7 +152,8 @@ class Tiles(Schedule):
         sizes = [access.array.type.size for access in memory_accesses(body)]
         count = self.traits.vector_bytes // max(sizes, default=8)
         waits = chains and (bool(self.reductions) or _accumulates(body))
-        count *= _CHAINS if waits and sum(1 for _ in walk(body)) < _SMALL_BODY else 1
+        default = _CHAINS if waits and sum(1 for _ in walk(body)) < _SMALL_BODY else 1
+        count *= self.traits.tuning.choose("unroll", default) if chains else 1
         blocks = (1 << (lanes.bit_length() - 1) for _, lanes, _ in blocks_in(body))
         count = max(2, min(count, self.traits.max_lanes, *blocks))
         body = widen_sums(body) if self._repeats else body

@@ -80,15 +80,18 @@ def _add_in_any_order(builder: Any, element: Any, total: Any, term: Any) -> Any:
 
 
 def _atomic(name: str) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         place, value, element = builder.gep(args[0], [args[1]]), args[2], signature.args[2]
         is_float = isinstance(element, types.Float)
+        if name == "read":
+            return builder.load_atomic(place, "monotonic", element.bitwidth // 8)
+        if name == "exchange":
+            return builder.atomic_rmw("xchg", place, value, "monotonic")
         if name == "add" or not (is_float or name == "mul"):
             prefix = (
                 "f" if is_float else "u" if name in ("min", "max") and not element.signed else ""
             )
-            builder.atomic_rmw(prefix + name, place, value, "monotonic")
-            return
+            return builder.atomic_rmw(prefix + name, place, value, "monotonic")
         bits = context.get_value_type(types.Integer.from_bitwidth(element.bitwidth))
         word = builder.bitcast(place, bits.as_pointer())
         again, done = builder.append_basic_block(), builder.append_basic_block()
@@ -105,10 +108,12 @@ def _atomic(name: str) -> Any:
         swapped = builder.cmpxchg(word, old, builder.bitcast(new, bits), "monotonic")
         builder.cbranch(builder.extract_value(swapped, 1), done, again)
         builder.position_at_end(done)
+        return held
 
-    return intrinsic(
-        lambda typing, memory, offset, value: (types.none(memory, types.int64, memory.dtype), emit)
-    )
+    def typed(typing: Any, memory: Any, offset: Any, value: Any) -> Any:
+        return memory.dtype(memory, types.int64, memory.dtype), emit  # it gives the old value
+
+    return intrinsic(typed)
 
 
 @intrinsic(prefer_literal=True)
@@ -276,7 +281,7 @@ def _namespace() -> dict[str, Any]:
         name = "boolean" if element == types.boolean else element.name
         names[name] = element
         names |= {f"{name}x{lanes}": Vector(element, lanes) for lanes in _LANE_COUNTS}
-    for name in ("add", "mul", "min", "max", "and", "or", "xor"):
+    for name in ("add", "mul", "min", "max", "and", "or", "xor", "exchange", "read"):
         names[f"atomic_{name}"] = _atomic(name)
     for name in ("load", "load_masked", "store", "store_masked", "stream"):
         names[name] = getattr(vectors, name)

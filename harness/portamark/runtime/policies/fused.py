@@ -81,8 +81,9 @@ def _tile(executor: Executor, launches: Sequence[Launch]) -> None:
 
 
 def _grouped(executor: Executor, launches: Sequence[Launch]) -> Iterator[_Group]:
+    most = min(executor.device.traits.tuning.choose("time_tile", MAX_LAUNCHES), MAX_LAUNCHES)
     while launches:
-        ready = [*itertools.takewhile(executor.can_tile, launches[:MAX_LAUNCHES])]
+        ready = [*itertools.takewhile(executor.can_tile, launches[:most])]
         tiling = tiling_of(ready, *executor.room_for_tiles()) if len(ready) > 1 else None
         count = len(tiling.loops) if tiling else 1
         yield (

@@ -44,7 +44,8 @@ def _run(
         executor.run(launch)
         return False, reason or "there is little or nothing to copy"
     axis = cuts.cuts_of(launch)[0].axis
-    chunks = [*map(Chunk, cuts.chunks(launch, axis, count or max(2, moved // _CHUNK_BYTES)))]
+    size = executor.device.traits.tuning.choose("chunk", _CHUNK_BYTES >> 20) << 20
+    chunks = [*map(Chunk, cuts.chunks(launch, axis, count or max(2, moved // size)))]
     launch.results = Pipeline(executor, launch, mirrors, eager).run(axis, chunks)
     back = ", and results go back at once" * bool(eager)
     return True, f"{_cut(launch, axis, len(chunks))}; the arrays stay on the device{back}"
