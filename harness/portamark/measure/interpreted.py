@@ -38,10 +38,10 @@ class _WideSum:
     __array_ufunc__ = None  # so that `x + total` comes here too
 
     def __add__(self, term: Any) -> _WideSum:
-        return self._after(self.plain + term, np.longdouble(term))
+        return self._after(self.plain + term, np.longdouble(term.real))
 
     def __sub__(self, term: Any) -> _WideSum:
-        return self._after(self.plain - term, -np.longdouble(term))
+        return self._after(self.plain - term, -np.longdouble(term.real))
 
     __radd__ = __add__
 

@@ -183,7 +183,7 @@ class Reference(DirectSession, Barriers):
                 pointers[position] = (
                     marks[group][0].ctypes.data + (geometry.address - start) // unit
                 )
-        starts = (*values[: len(binding.kernel.kernel.reductions)], 0)
+        starts = (*values[: len(binding.kernel.kernel.results)], 0)
         *after, flops = self.run(plan, pointers, results, scalars, starts)
         read, written = (
             {group: int(np.count_nonzero(used & bit)) for group, (used, _) in marks.items()}

@@ -65,7 +65,7 @@ class Disturbed(DirectSession, Barriers):
                 if array.type.is_float and region.written and geometry.size:
                     box = tuple(slice(*span) for span in region.written)
                     self._disturb(_view(geometry, array.type.dtype)[box], _STORED_BITS)
-            for k, each in enumerate(kernel.reductions):
+            for k, each in enumerate(kernel.results):
                 if each.op in ("+", "*") and isinstance(results[k], float | np.floating):
                     self._disturb(held := np.array([results[k]]), _REDUCED_BITS)
                     results[k] = type(results[k])(held[0])
