@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from portamark.errors import UsageError, require_known
@@ -57,6 +58,7 @@ class Workload:
     result_tolerance: Declared | Callable[..., Declared] | None = None
     tour: bool = False  # it stands for its group in the quick tour
     operations: Callable[..., int] | None = None  # (**parameters) gives a benchmark's own count
+    from_file: Callable[[Path], Parameters] | None = None  # gives the parameters for `--input`
     # With coarrays. (images, **parameters) raises `UsageError` for a count that it cannot take.
     images: Callable[..., object] | None = None
     fields: Callable[..., Sequence[tuple[Any, Any]]] | None = None  # (*arguments): grids and arrays
@@ -88,7 +90,7 @@ class Workload:
         self.tolerances(self.sizes["test"], self.precisions[0])
         if self.grows is not None:
             require_known("parameter", self.grows, self.sizes["test"])
-        for name in ("images", "fields", "operations"):
+        for name in ("images", "fields", "operations", "from_file"):
             if not callable(getattr(self, name) or print):
                 raise UsageError(
                     f"`{name}` must be a function; docs/workloads.md gives its arguments"
