@@ -87,7 +87,9 @@ class Analysed:
     def schedule(self, traits: Traits, mapper: Mapper, evidence: tuple[bool, ...]) -> Schedule:
         own = Threads if traits.is_gpu else Tiles
         unaligned = any(is_bytewise(atomic.array) for atomic in find(self.kernel, ir.Atomic))
-        mapper = mapper or (own if self.kernel.loops and not unaligned else Sequential)
+        loops = self.kernel.loops
+        in_order = unaligned or not loops or loops[0].hint(traits.device_types).sequential
+        mapper = mapper or (Sequential if in_order else own)
         return mapper(self.flow, self.footprint.proved(evidence), traits)
 
     def build(self, device: Device, mapper: Mapper, evidence: tuple[bool, ...]) -> Build:

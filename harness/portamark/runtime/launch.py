@@ -46,7 +46,7 @@ class Launch:
     @property
     def starts(self) -> Sequence[Any]:
         """The reduction variables before it runs."""
-        return self.values[: len(self.binding.kernel.kernel.reductions)]
+        return self.values[: len(self.binding.kernel.kernel.results)]
 
     @property
     def arrays(self) -> Sequence[Array]:

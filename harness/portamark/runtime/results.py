@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from portamark import ir
 from portamark.ir.functions import CARRIED
 from portamark.transform.schedule import SLOT_BYTES, Schedule
@@ -26,7 +28,14 @@ class Results:
         self.count = len(schedule.reductions)
         kinds = [schedule.partial_type(reduction) for reduction in schedule.reductions]
         self._group = "".join(kind.slot_format for kind in kinds)
-        self._finishers = [_finisher(each.op, each.var.type) for each in schedule.reductions]
+        parts = dict(enumerate(schedule.reductions))
+        twins = {each.imaginary_of: k for k, each in parts.items()}
+        # For each variable: how it is finished, and where its shares are, real and imaginary.
+        self._variables = [
+            (_finisher(each.op, each.var.type), k, twins.get(k))
+            for k, each in parts.items()
+            if each.imaginary_of is None
+        ]
 
     def size(self, groups: int) -> int:
         return SLOT_BYTES * (1 + groups * self.count)
@@ -35,9 +44,19 @@ class Results:
         """Each variable's value after the loop, from `starts`, its value before."""
         shares = struct.unpack_from(f"={self._group * groups}", memory, SLOT_BYTES)
         return [
-            finish(start, shares[position :: self.count])
-            for position, (finish, start) in enumerate(zip(self._finishers, starts, strict=False))
+            finish(start, shares[real :: self.count])
+            if imag is None
+            else _complex(
+                finish(start.real, shares[real :: self.count]),
+                finish(start.imag, shares[imag :: self.count]),
+            )
+            for (finish, real, imag), start in zip(self._variables, starts, strict=False)
         ]
+
+
+def _complex(real: Any, imag: Any) -> Any:
+    number = complex(real, imag)
+    return number if type(real) is float else np.result_type(real, np.complex64).type(number)
 
 
 def _finisher(op: str, kind: ir.Type) -> Callable[[Any, Sequence[Any]], Any]:
