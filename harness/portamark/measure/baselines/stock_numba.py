@@ -126,7 +126,8 @@ class StockNumba(Cooperative):
 
     def _loaded(self, text: str, callee: Callable[[StockNumba], Any]) -> Any:
         numba = _numba_on_our_threads()
-        key = text, self._definition, (threads := len(machine.usable_cores())), _OPTIONS
+        threads, home = len(machine.usable_cores()), self._host.function.__module__
+        key = text, self._definition, threads, _OPTIONS, home  # a cached helper imports its module
         digest = hashlib.sha256(repr(key).encode()).hexdigest()[:24]
         module = types.ModuleType(f"stock_numba_{digest}")
         path, caches = cache_folder() / "numba" / f"{module.__name__}.py", False
