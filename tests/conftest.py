@@ -33,6 +33,12 @@ def pytest_configure(config):
         os.environ["PORTAMARK_CACHE_DIR"] = folder.name
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_lock(tmp_path_factory):
+    """Tests neither wait for each other, nor hold up a real run."""
+    os.environ["PORTAMARK_LOCK"] = str(tmp_path_factory.mktemp("lock") / "portamark.lock")
+
+
 def pytest_generate_tests(metafunc):
     if "target" in metafunc.fixturenames:
         metafunc.parametrize(

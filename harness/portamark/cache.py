@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,6 +15,10 @@ from portamark.files import write_atomically
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _LONGEST_WAIT_S = 60
+
+
+class DamagedCacheWarning(UserWarning):
+    """It costs time, and nothing else."""
 
 
 def cache_folder() -> Path:
@@ -30,6 +35,9 @@ def fetch(kind: str, key: object) -> bytes | None:
         entry = _path(kind, key).read_bytes()
         if hashlib.sha256(entry[_DIGEST_BYTES:]).digest() == entry[:_DIGEST_BYTES]:
             return entry[_DIGEST_BYTES:]
+        message = f"an entry of the cache `{kind}` was damaged, and is made again"
+        warnings.warn(message, DamagedCacheWarning, stacklevel=2)
+        _path(kind, key).unlink()
     return None
 
 

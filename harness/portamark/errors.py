@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import errno
 import sysconfig
 import traceback
 from collections.abc import Iterable
@@ -24,6 +25,10 @@ class UnavailableError(PortamarkError, RuntimeError):
 
 class UnsupportedError(PortamarkError, RuntimeError):
     """A variant that cannot exist on this device."""
+
+
+def is_full_disk(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 @dataclass(frozen=True)

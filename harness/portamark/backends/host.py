@@ -74,10 +74,15 @@ def is_one_of_several() -> bool:
     return int(counts[0]) > 1 if counts else "PMIX_RANK" in os.environ
 
 
-def die_with_parent(how: int = signal.SIGKILL) -> None:
-    """A process in a group of its own would outlive a parent that is killed."""
+def die_with_parent(how: int = signal.SIGKILL, parent: int | None = None) -> None:
+    """A process in a group of its own would outlive a parent that is killed.
+
+    With the parent's ID, this also holds if it is gone already.
+    """
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, how)
+    if parent not in (None, os.getppid()):
+        os.kill(os.getpid(), how)
 
 
 def _cpu_list(path: Path) -> set[int]:

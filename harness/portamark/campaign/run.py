@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import errno
 import itertools
+import math
+import os
 import shutil
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import replace
 
 from portamark.backends.device import Target
 from portamark.campaign.selection import Selection
 from portamark.measure.asv_server import AsvServer
 from portamark.measure.catalogue import Entry, installed
-from portamark.measure.jobs import Job, ceiling_job, scratch_of
+from portamark.measure.jobs import Case, Job, ceiling_job, scratch_of
 from portamark.measure.provenance import Run
+from portamark.measure.statuses import FULL_DISK
 from portamark.records.schema import MEMORY, CaseRecord, CeilingRecord, Record
 from portamark.records.store import Store
 from portamark.runtime.granularities import GRANULARITIES
@@ -47,14 +51,28 @@ def plan(
     store: Store,
 ) -> list[Job]:
     """The targets of one problem run one after another, so that drift hits them alike."""
+    pairs = itertools.product(selection.cases(entries), targets)
+    return with_ceilings(run, jobs_of(run, pairs, selection, store), targets)
+
+
+def jobs_of(
+    run: Run, pairs: Iterable[tuple[Case, Target]], selection: Selection, store: Store
+) -> list[Job]:
     counts: list[int | None] = [*selection.threads] or [None]
-    places = [(t, n) for t in targets for n in ([None] if t.is_gpu else counts)]
-    jobs, ceilings = [], dict[str, Job]()
-    for case, (target, threads) in itertools.product(selection.cases(entries), places):
-        jobs.append(job := case.job(run, target, threads, store, selection.launcher))
-        if job.blank.status == "not-run" and job.blank.device not in ceilings:
-            cores = None if target.is_gpu else int(job.blank.hardware["cores"])
-            ceilings[job.blank.device] = ceiling_job(run, target, cores)
+    return [
+        case.job(run, target, threads, store, selection.launcher)
+        for case, target in pairs
+        for threads in ([None] if target.is_gpu else counts)
+    ]
+
+
+def with_ceilings(run: Run, jobs: Sequence[Job], targets: Sequence[Target]) -> list[Job]:
+    by_name, ceilings = {target.name: target for target in targets}, dict[str, Job]()
+    for blank in (job.blank for job in jobs):
+        if blank.status == "not-run" and blank.device not in ceilings:
+            target = by_name[blank.target]
+            cores = None if target.is_gpu else int(blank.hardware["cores"])
+            ceilings[blank.device] = ceiling_job(run, target, cores)
     return [*ceilings.values(), *jobs, *ceilings.values()]
 
 
@@ -83,24 +101,40 @@ class _CeilingWatch:
         return self._jobs[device]
 
 
-def execute(jobs: Sequence[Job], store: Store, timeout: float) -> Generator[Record, None, None]:
-    """Each job's record, once it is stored. On an interrupt, the rest are stored as `not-run`."""
-    server, waiting, watch = AsvServer(store, timeout), list(jobs), _CeilingWatch()
+def execute(
+    waiting: list[Job], store: Store, timeout: float, deadline: float = math.inf
+) -> Generator[Record, None, None]:
+    """Each job's record, once it is stored. Between jobs, the caller may add to the list.
+
+    At the monotonic clock's `deadline`, and on an interrupt, the rest are stored as `not-run`.
+    """
+    server, watch = AsvServer(store, timeout), _CeilingWatch()
+    launched = {job.blank.run for job in waiting if job.launcher}
+    why_not = "the run was stopped"
     try:
         while waiting:
             job = waiting[0] = waiting[0].starting_now()
+            record: Record | None = job.blank
             if job.blank.status == "unsupported":
-                store.append(record := job.blank)
+                store.append(job.blank)
             else:
-                record = server.run(job)
+                record = server.run(job, deadline)
+            if record is None:
+                why_not = "the budget was spent"
+                return
             del waiting[0]
+            if record.reason == FULL_DISK:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             if again := watch.probe_after(job, record):
-                watch.probe_after(again, server.run(again.starting_now()))
+                probed = server.run(again.starting_now(), deadline)
+                watch.probe_after(again, probed or again.blank)
             yield record
     finally:
         server.close()
-        for run in {job.blank.run for job in jobs if job.launcher}:
+        for run in launched:
             shutil.rmtree(scratch_of(store, run), ignore_errors=True)
-        for position, job in enumerate(waiting):
-            if isinstance(job.blank, CaseRecord) and (position or not server.stored(job)):
-                store.append(replace(job.blank, reason=job.blank.reason or "the run was stopped"))
+        if waiting and waiting[0].stored(store):
+            del waiting[0]
+        for job in waiting:
+            if isinstance(job.blank, CaseRecord) and not job.is_repeat:
+                store.append(replace(job.blank, reason=job.blank.reason or why_not))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from portamark.backends import host
 from portamark.backends.device import Target
@@ -13,10 +14,9 @@ from portamark.errors import UnavailableError, UsageError, require_known
 from portamark.measure.catalogue import Entry
 from portamark.measure.jobs import Case
 from portamark.measure.workload import PRECISIONS, Parameters
+from portamark.records.schema import CUSTOM
 from portamark.runtime.choices import LAYOUTS, parse_layout
 from portamark.runtime.granularities import AUTO, GRANULARITIES
-
-CUSTOM = "custom"
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Selection:
     threads: Sequence[int] = ()
     precisions: Sequence[str] = ()
     settings: Parameters = field(default_factory=dict)
+    input: Path | None = None  # a file that takes the place of the sizes
     device_memory: int | None = None
     launcher: str | None = None
     weak: bool = False  # problems grow with the count of images
@@ -55,6 +56,8 @@ class Selection:
         ):
             for name in names:
                 require_known(kind, name, known)
+        if self.input and (self.sizes or self.settings):
+            raise UsageError("--input gives the whole problem: leave out --size and --set")
         for name in self.layouts:
             parse_layout(name)
         if max(self.threads, default=0) > (cores := len(host.usable_cores())):
@@ -86,19 +89,22 @@ class Selection:
             raise UnavailableError("only simulators were found, and they are never timed")
         return Targets(found, {} if self.devices else missing)
 
+    def require_known_to(self, entries: Sequence[Entry]) -> None:
+        """Each size and parameter must be that of some workload."""
+        sizes = [entry.workload.sizes for entry in entries]
+        for name in self.sizes:
+            require_known("size", name, (known for each in sizes for known in each))
+        for name in self.settings:
+            require_known("parameter", name, (known for each in sizes for known in each["test"]))
+
     def cases(
         self, entries: Sequence[Entry], size: str | None = None, every_variant: bool = False
     ) -> list[Case]:
         """`size` replaces the workload's default. `every_variant` sweeps unselected axes."""
-        workloads = [entry.workload for entry in entries]
-        for name in self.sizes:
-            require_known("size", name, (known for each in workloads for known in each.sizes))
-        for name in self.settings:
-            require_known(
-                "parameter", name, (known for each in workloads for known in each.sizes["test"])
-            )
+        self.require_known_to(entries)
         cases = []
-        for entry, workload in zip(entries, workloads, strict=True):
+        for entry in entries:
+            workload = entry.workload
             sizes = [
                 name
                 for name in self.sizes or [size or workload.default_size]
@@ -144,6 +150,10 @@ class Selection:
         return list(dict.fromkeys([*entry.workload.layouts, *more]))
 
     def _sized(self, entry: Entry, size: str) -> tuple[str, Parameters]:
+        if self.input:
+            if not entry.workload.from_file:
+                raise UsageError(f"{entry.name} takes no --input, as irregular.spmv does")
+            return CUSTOM, entry.workload.from_file(self.input)
         parameters = dict(entry.workload.sizes[size])
         changed = {name: value for name, value in self.settings.items() if name in parameters}
         for name, value in changed.items():

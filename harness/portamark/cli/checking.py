@@ -13,6 +13,7 @@ from portamark.campaign.selection import Selection
 from portamark.cli import terminal
 from portamark.errors import UsageError
 from portamark.measure import catalogue
+from portamark.records.schema import BAD_STATUSES
 
 
 def check_command(patterns: list[str], selection: Selection) -> bool:
@@ -52,12 +53,12 @@ def check_command(patterns: list[str], selection: Selection) -> bool:
             else "which is no GPU; with the extra `cuda13`, NVRTC compiles it too"
         )
         out.print(f"CUDA text ran on the host emulator, {compiled}.")
-    return not tally.keys() & terminal.BAD_STATUSES
+    return not tally.keys() & BAD_STATUSES
 
 
 def _cell(target: str, verdicts: list[Verdict]) -> Text:
     statuses = [verdict.status for verdict in verdicts if verdict.target.name == target]
-    worst = min(statuses, key=[*terminal.BAD_STATUSES, "ok", "unsupported"].index)
+    worst = min(statuses, key=[*BAD_STATUSES, "ok", "unsupported"].index)
     return Text.assemble(f"  {target} ", terminal.status(worst))
 
 

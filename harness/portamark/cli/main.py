@@ -1,5 +1,6 @@
 """The `portamark` command. Each command imports what it needs, so that `--help` is quick."""
 
+import io
 import signal
 import sys
 import warnings
@@ -44,6 +45,7 @@ def _selection(context: typer.Context) -> "Selection":
         threads=options.counts("--threads", given("threads")),
         precisions=options.precisions(given("precision")),
         settings=options.settings(given("settings")),
+        input=Path(file) if (file := given("input_file")) else None,
         device_memory=options.byte_count("--device-memory", given("device_memory")),
         launcher=given("launcher"),
         weak=bool(given("weak")),
@@ -83,27 +85,70 @@ def run(
     threads: options.Threads = None,
     precision: options.Precision = None,
     settings: options.Set = None,
+    input_file: options.Input = None,
     device_memory: options.DeviceMemory = None,
     launcher: options.Launcher = None,
     weak: options.Weak = False,
     results: options.Results = options.RESULTS,
     reports: options.Reports = options.REPORTS,
-    machine: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A label. Default: the host name.")
-    ] = None,
-    timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0.1, help="For each case.")
-    ] = 600,
+    machine: options.Machine = None,
+    timeout: options.Timeout = 600,
+    resume: options.Resume = False,
     trace: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write a timeline of each case, which Perfetto opens."),
     ] = None,
 ) -> None:
     """Verify, time, store and report; with no workload, a quick tour."""
+    from portamark.campaign.plans import Request
     from portamark.cli.running import run_command
 
-    selection = _selection(context)
-    if not run_command(workloads or [], selection, results, reports, machine, timeout, trace):
+    request = Request("run", workloads or [], _selection(context), machine)
+    if not run_command(request, results, reports, timeout, resume, trace):
+        raise typer.Exit(FAILED)
+
+
+@app.command()
+def nightly(
+    context: typer.Context,
+    workloads: options.Workloads = None,
+    budget: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="For the whole command, as in 900, 45m or 1h30m."),
+    ] = None,
+    every_variant: Annotated[
+        bool, typer.Option("--all", help="The cross product, and not one axis at a time.")
+    ] = False,
+    threshold: Annotated[
+        float, typer.Option(metavar="PERCENT", min=1, help="The least slowdown to report.")
+    ] = 8,
+    quiet: Annotated[
+        bool, typer.Option("--quiet", help="Print nothing unless something is wrong.")
+    ] = False,
+    resume: options.Resume = False,
+    backend: options.Backend = None,
+    device: options.Device = None,
+    layout: options.Layout = None,
+    offload: options.Offload = None,
+    size: options.Size = None,
+    images: options.Images = None,
+    threads: options.Threads = None,
+    precision: options.Precision = None,
+    settings: options.Set = None,
+    device_memory: options.DeviceMemory = None,
+    launcher: options.Launcher = None,
+    results: options.Results = options.RESULTS,
+    reports: options.Reports = options.REPORTS,
+    machine: options.Machine = None,
+    timeout: options.Timeout = 600,
+) -> None:
+    """The nightly set on every device, then the history, the reports and a verdict."""
+    from portamark.campaign.plans import Request
+    from portamark.cli.nights import nightly_command
+
+    request = Request("nightly", workloads or [], _selection(context), machine, every_variant)
+    seconds, share = options.duration("--budget", budget), threshold / 100
+    if not nightly_command(request, results, reports, timeout, resume, seconds, share, quiet):
         raise typer.Exit(FAILED)
 
 
@@ -120,6 +165,7 @@ def check(
     threads: options.Threads = None,
     precision: options.Precision = None,
     settings: options.Set = None,
+    input_file: options.Input = None,
     device_memory: options.DeviceMemory = None,
 ) -> None:
     """Verify every variant at `test` size, CUDA included; no timing."""
@@ -142,6 +188,7 @@ def show(
     size: options.Size = None,
     precision: options.Precision = None,
     settings: options.Set = None,
+    input_file: options.Input = None,
     device_memory: options.DeviceMemory = None,
 ) -> None:
     """A workload's counts and generated code, with the reasons."""
@@ -200,6 +247,9 @@ def _print_warning(message: Warning | str, *details: Any, **more: Any) -> None:
 def main() -> None:
     warnings.showwarning = _print_warning
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):  # cron's locale may lack a name's letters
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="portamark")
     except (PortamarkError, OSError) as error:

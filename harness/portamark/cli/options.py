@@ -65,11 +65,30 @@ Launcher = Annotated[
 Weak = Annotated[bool, typer.Option("--weak", help="Grow each problem with the count of images.")]
 Precision = Annotated[Many, _list_option("--precision", "LIST", "float64, float32.")]
 Set = Annotated[Many, _list_option("--set", "NAME=N,...", "Size parameters, as in n=300,steps=24.")]
+Input = Annotated[
+    Path | None,
+    typer.Option(
+        "--input",
+        metavar="FILE",
+        exists=True,
+        dir_okay=False,
+        help="The workload's data, such as a Matrix Market file for irregular.spmv.",
+    ),
+]
 Results = Annotated[
     Path, typer.Option("--results", metavar="DIR", help="Where records are stored.")
 ]
 Reports = Annotated[
     Path, typer.Option("--reports", metavar="DIR", help="Where the report is written.")
+]
+Machine = Annotated[
+    str | None, typer.Option("--machine", metavar="NAME", help="A label. Default: the host name.")
+]
+Timeout = Annotated[
+    float, typer.Option("--timeout", metavar="SECONDS", min=0.1, help="For each case.")
+]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Continue the last run, without its finished cases.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print a JSON list.")]
 
@@ -109,6 +128,20 @@ def byte_count(option: str, given: str | None) -> int | None:
     if not 1 <= count < 2**63:
         raise UsageError(f"{option} must be at least 1 byte and below 2^63, not `{given}`")
     return count
+
+
+def duration(option: str, given: str | None) -> float:
+    """Seconds. With none given, there is no limit."""
+    if given is None:
+        return math.inf
+    number = r"(\d{1,9}(?:\.\d{1,9})?)"
+    pattern = rf"(?:{number} ?h)? ?(?:{number} ?m(?:in)?)? ?(?:{number} ?s)?"
+    text = given.strip().lower()
+    match = re.fullmatch(pattern, text + "s" * bool(re.fullmatch(number, text)), re.ASCII)
+    parts = zip(match.groups() if match else (), (3600, 60, 1), strict=False)
+    if not (seconds := sum(float(count or 0) * unit for count, unit in parts)):
+        raise UsageError(f"{option} takes seconds, or a time such as 45m or 1h30m, not `{given}`")
+    return seconds
 
 
 def settings(given: Many) -> dict[str, int | float]:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from portamark.cli import options
+from portamark.errors import UsageError
 
 Style = Annotated[str, typer.Option(metavar="NAME", help="Of figures: ieee, acm or slides.")]
 Columns = Annotated[int, typer.Option(metavar="N", help="The width of figures: 1 or 2 columns.")]
@@ -64,6 +65,22 @@ def compare(
     compare_command(a, b, clock, results, reports, style, columns)
 
 
+def history(
+    results: options.Results = options.RESULTS, reports: options.Reports = options.REPORTS
+) -> None:
+    """Write asv's history site for the stored records of all machines."""
+    from portamark.cli.nights import history_command
+    from portamark.records.store import Store
+
+    if not (line := history_command(Store(results), reports)):
+        raise UsageError(
+            f"{results} has no full run of committed code: quick, dirty and imported results stay "
+            "out of the history, and so do those of --set"
+        )
+    print(line)
+
+
 def register(app: typer.Typer) -> None:
+    app.command()(history)
     app.command()(report)
     app.command()(compare)

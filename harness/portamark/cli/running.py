@@ -1,68 +1,71 @@
-"""The progress and summary of `portamark run`."""
+"""`portamark run`: its course, and its summary."""
 
 from __future__ import annotations
 
-import contextlib
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.text import Text
-
-from portamark.campaign.run import execute, plan, tour
-from portamark.campaign.selection import Selection
+from portamark.campaign import run as campaign
+from portamark.campaign.plans import Plan, Request, outcomes, to_resume, unfinished
 from portamark.cli import terminal
+from portamark.cli.progress import follow, print_targets, resumable
 from portamark.cli.summary import label, print_summary, varied
 from portamark.errors import UsageError
 from portamark.measure import catalogue
-from portamark.measure.jobs import Job
-from portamark.measure.provenance import Run
+from portamark.measure.lock import machine_held
 from portamark.records.chrome_trace import chrome_trace
-from portamark.records.schema import MEMORY, CaseRecord, Record
+from portamark.records.schema import BAD_STATUSES, CaseRecord, Record
 from portamark.records.store import Store
 from portamark.records.timeline import Timeline
 from portamark.report.labels import counted
 
 
 def run_command(
-    patterns: list[str],
-    selection: Selection,
-    results: Path,
-    reports: Path,
-    machine: str | None,
-    timeout: float,
-    trace: Path | None,
+    request: Request, results: Path, reports: Path, timeout: float, resume: bool, trace: Path | None
 ) -> bool:
     """Whether every case was right."""
-    entries = catalogue.select(patterns)
-    for folder in (results, reports):
-        if folder.exists() and not folder.is_dir():
-            raise UsageError(f"`{folder}` is a file, and a folder is needed there")
+    entries, store, out = catalogue.select(request.patterns), Store(results), terminal.console()
+    require_folders(results, reports)
     if trace:
         _require_writable(trace, (results, reports))
-    targets = selection.targets(emulate=False)
-    store, run, out = Store(results), Run.begin(machine), terminal.console()
-    jobs = plan(run, entries or tour(targets.found, selection), selection, targets.found, store)
-    terminal.print_missing(targets.missing)
-    for device in dict.fromkeys(target.device for target in targets.found):
-        names = ", ".join(target.name for target in targets.found if target.device == device)
-        terminal.console(stderr=True).print(f"{device}: {names}", style="bold")
-    try:
-        records = _follow(jobs, store, timeout)
-    except KeyboardInterrupt:
-        terminal.console(stderr=True).print(f"Stopped. The finished cases are stored in {results}.")
-        raise
-    print_summary(store.records(run.name))
-    from portamark.report.site import write_report
+    with machine_held(terminal.say), resumable(results):
+        plan = resumed(request, store) if resume else None
+        if resume and not plan and request.is_bare:
+            raise UsageError(f"{results} has no run of this machine to resume")
+        targets = (plan or request).selection.targets(emulate=False)
+        chosen = entries or campaign.tour(targets.found, request.selection)
+        plan = plan or Plan.of(request, chosen, quick=not entries)
+        jobs = campaign.plan(plan.run, plan.entries, plan.selection, targets.found, store)
+        plan.keep(store)
+        print_targets(targets)
+        waiting = unfinished(jobs, store.records(plan.run.name))
+        follow(waiting, campaign.execute(waiting, store, timeout))
+        print_summary(records := outcomes(store.records(plan.run.name)))
+        from portamark.report.site import write_report
 
-    out.print(f"\nRecords: {results / 'runs' / run.name}.jsonl")
-    if trace:
-        _write_trace(trace, records, store)
-    out.print(f"Report:  {write_report(store, reports)}")
-    if not entries:
+        out.print(f"\nRecords: {results / 'runs' / plan.run.name}.jsonl")
+        if trace:
+            _write_trace(trace, records, store)
+        out.print(f"Report:  {write_report(store, reports)}")
+        plan.keep(store, finished=True)
+    if plan.run.quick:
         out.print("This was the quick tour. `portamark run '*'` runs every workload.")
-    return not any(record.status in terminal.BAD_STATUSES for record in records)
+    return not any(record.status in BAD_STATUSES for record in records)
+
+
+def require_folders(*folders: Path) -> None:
+    for folder in folders:
+        if folder.exists() and not folder.is_dir():
+            raise UsageError(f"`{folder}` is a file, and a folder is needed there")
+
+
+def resumed(request: Request, store: Store) -> Plan | None:
+    if plan := to_resume(request, store):
+        terminal.say(f"Resuming run {plan.run.name}. Its finished cases are not measured again.")
+    else:
+        terminal.say("No run with these arguments has begun on this machine.")
+    return plan
 
 
 def _require_writable(file: Path, made_later: Sequence[Path]) -> None:
@@ -93,54 +96,3 @@ def _write_trace(file: Path, records: Sequence[Record], store: Store) -> None:
     cut = sum(bool(timeline.omitted) for _, timeline in cases)
     note = f", {cut} with the middle cut out" if cut else ""
     terminal.console().print(f"Trace:   {file} ({counted(len(cases), 'case')}{note})")
-
-
-def _follow(jobs: list[Job], store: Store, timeout: float) -> list[Record]:
-    console = terminal.console(stderr=True)
-    records: list[Record] = []
-    axes = varied([job.blank for job in jobs])
-    columns = (
-        BarColumn(20),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}", markup=False),
-    )
-    # Drawn only between cases: a refresh thread would take a core from the one being timed.
-    bar = Progress(
-        *columns,
-        console=console,
-        transient=True,
-        auto_refresh=False,
-        disable=not console.is_terminal,
-    )
-    with bar, contextlib.closing(execute(jobs, store, timeout)) as finished:
-        task = bar.add_task("", total=len(jobs))
-        for job in jobs:
-            bar.update(
-                task, description=label(job.blank, axes), completed=len(records), refresh=True
-            )
-            records.append(record := next(finished))
-            count = f"[{len(records):{len(str(len(jobs)))}}/{len(jobs)}] "
-            console.print(
-                Text.assemble(
-                    count,
-                    label(record, axes),
-                    "  ",
-                    terminal.status(record.status),
-                    _outcome(record, axes),
-                )
-            )
-    return records
-
-
-def _outcome(record: Record, axes: Sequence[str]) -> str:
-    if record.status != "ok":
-        return f": {record.reason}"
-    if isinstance(record, CaseRecord):
-        if "offload" in axes or record.time_s is None:  # time_s must not compare granularities
-            return f"  total_s {terminal.duration(record.total_s)}"
-        return f"  {terminal.duration(record.time_s)}"
-    peaks = "".join(
-        f", {rate / 1e9:.0f} GFLOP/s {name}" for name, rate in record.flops_per_s.items()
-    )
-    return f"  {record.bytes_per_s[MEMORY] / 1e9:.0f} GB/s{peaks}"

@@ -11,7 +11,6 @@ from rich.table import Table
 from rich.text import Text
 
 STATUS_STYLES = {"ok": "green", "wrong": "bold red", "failed": "bold red", "timeout": "bold red"}
-BAD_STATUSES = ("wrong", "failed", "timeout")
 _NO_EDGE = 10_000
 
 
@@ -56,6 +55,10 @@ def rate(value: float | None) -> str:
     if not value:
         return ""
     return f"{value:.1f}" if value >= 0.995 else f"{value:.2g}"
+
+
+def say(message: str) -> None:
+    console(stderr=True).print(message)
 
 
 def print_missing(missing: Mapping[str, str]) -> None:

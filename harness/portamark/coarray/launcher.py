@@ -72,7 +72,9 @@ class Launcher:
             text=True,
             errors="replace",
             preexec_fn=partial(
-                host.die_with_parent, signal.SIGTERM if self.command else signal.SIGKILL
+                host.die_with_parent,
+                signal.SIGTERM if self.command else signal.SIGKILL,
+                os.getpid(),
             ),
         )
         endings = []

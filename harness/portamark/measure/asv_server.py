@@ -2,28 +2,43 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pickle
 import signal
+import subprocess
 import sys
 import tempfile
-from dataclasses import replace
+import time
 from pathlib import Path
 from typing import Any
 
-from portamark.backends.host import die_with_parent
 from portamark.measure.jobs import Job
-from portamark.measure.provenance import scrubbed
+from portamark.measure.workers import (
+    FROM_OUTSIDE,
+    become_worker,
+    pass_on_warnings,
+    without_record,
+    work,
+)
 from portamark.records.schema import CaseRecord, Record
 from portamark.records.store import Store
 
 _SUITE = "from portamark.measure.asv_server import preload, track_job\n\npreload()\n"
 _JOB_FILE = "job.pickle"
+# It imports nothing of ours, because asv may run it in the environment of any commit.
+_TETHER = """
+import ctypes, os, sys
+if sys.platform == "linux":
+    ctypes.CDLL(None).prctl(1, 9)  # SIGKILL when the parent ends
+if os.getppid() == int(sys.argv[1]):
+    os.execv(sys.executable, [sys.executable, *sys.argv[2:]])
+"""
+_ATTEMPTS = 2  # a kill from outside is not the case's fault, unless it happens again
 
 
 def preload() -> None:
     """In the server. Bare imports only: a device or a thread would not survive its forks."""
-    die_with_parent()
     import llvmlite.binding  # noqa: F401
     import pyopencl  # noqa: F401
 
@@ -37,10 +52,24 @@ def asv_result(record: Record) -> dict[str, Any] | None:
 
 def track_job() -> dict[str, Any] | None:
     """The benchmark that asv runs. Its working folder holds the job."""
-    die_with_parent()
-    job, store, folder = pickle.loads(Path(_JOB_FILE).read_bytes())
+    job, store, folder, server = pickle.loads(Path(_JOB_FILE).read_bytes())
+    become_worker(server)
     os.chdir(folder)  # a workload may read files of its own
-    return asv_result(job.execute(store))
+    return asv_result(work(job, store))
+
+
+class Tethered:
+    """An environment of asv whose fork server ends with this process, however early that is."""
+
+    def __init__(self, environment: Any) -> None:
+        self._environment, self.env_vars = environment, environment.env_vars
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def run(self, arguments: list[str], **options: Any) -> Any:
+        self.process = self._environment.run(
+            ["-c", _TETHER, str(os.getpid()), *arguments], **options
+        )
+        return self.process
 
 
 class AsvServer:
@@ -49,8 +78,9 @@ class AsvServer:
         self._scratch = tempfile.TemporaryDirectory(prefix="portamark-")
         self._folder = Path(self._scratch.name)
         self._server: Any = None
+        self._environment: Tethered | None = None
 
-    def _start(self) -> Any:
+    def _start(self) -> None:
         from asv.config import Config
         from asv.environment import ExistingEnvironment
         from asv.runner import ForkServer
@@ -66,60 +96,58 @@ class AsvServer:
         }
         variables = {("nobuild", "ASV_PYTHONPATH"): os.environ.get("PYTHONPATH", "")}
         environment = ExistingEnvironment(Config.from_json(settings), sys.executable, {}, variables)
-        server = ForkServer(environment, str(suite))
-        started, output = server.preimport()
+        self._environment = Tethered(environment)
+        self._server = ForkServer(self._environment, str(suite))
+        started, output = self._server.preimport()
         if not started:
             raise RuntimeError(f"asv did not start: {output}")
-        return server
 
-    def run(self, job: Job) -> Record:
-        """The job's record, which is in the store: its own, or one that says how it ended."""
-        from asv.util import TIMEOUT_RETCODE, UserError
+    def run(self, job: Job, deadline: float = float("inf")) -> Record | None:
+        """The job's record, which is in the store: its own, or one that says how it ended.
 
-        self._server = self._server or self._start()
-        (self._folder / _JOB_FILE).write_bytes(pickle.dumps((job, self._store, Path.cwd())))
-        try:
-            output, code = self._server.run(
-                "track_job",
-                "{}",
-                "None",
-                str(self._folder / "result.json"),
-                self._timeout,
-                str(self._folder),
-            )
-        except (OSError, RuntimeError, UserError):
-            self._stop()
-            output, code = "asv's server was killed", 1
-        if record := self.stored(job):
-            return record
-        if code == TIMEOUT_RETCODE:
-            record = replace(
-                job.blank, status="timeout", reason=f"not finished after {self._timeout:g} s"
-            )
-        else:
-            ending = (
-                f"was killed by {signal.Signals(-code).name}"
-                if code < 0
-                else f"ended with status {code}"
-            )
-            last = "".join(f": {line}" for line in output.strip().splitlines()[-1:])
-            record = replace(
-                job.blank,
-                status="failed",
-                reason=scrubbed(f"its process {ending}{last}", *filter(None, [job.path])),
-            )
-        self._store.append(record)
+        None if the monotonic clock reached `deadline` first.
+        """
+        for attempt in range(1, _ATTEMPTS + 1):
+            if (timeout := min(self._timeout, deadline - time.monotonic())) <= 0:
+                return None
+            output, code = self._attempt(job, timeout)
+            pass_on_warnings(output)
+            if record := job.stored(self._store):
+                return record
+            if code is None and timeout < self._timeout:
+                return None
+            if code not in FROM_OUTSIDE or attempt == _ATTEMPTS:
+                break
+        self._store.append(record := without_record(job, code, timeout, output))
         return record
 
-    def stored(self, job: Job) -> Record | None:
-        records = self._store.records(job.blank.run)
-        return next((record for record in records if record.started == job.blank.started), None)
+    def _attempt(self, job: Job, timeout: float) -> tuple[str, int | None]:
+        """The worker's output, and its exit code unless its time was up."""
+        from asv.util import TIMEOUT_RETCODE, UserError
+
+        try:
+            if self._server is None:
+                self._start()
+            task = job, self._store, Path.cwd(), self._server.server_proc.pid
+            (self._folder / _JOB_FILE).write_bytes(pickle.dumps(task))
+            result = str(self._folder / "result.json")
+            output, code = self._server.run(
+                "track_job", "{}", "None", result, timeout, str(self._folder)
+            )
+        except (ConnectionError, RuntimeError, UserError) as error:
+            self._stop()
+            return f"asv's server ended ({error})", -signal.SIGKILL
+        return output, None if code == TIMEOUT_RETCODE else code
 
     def _stop(self) -> None:
         server, self._server = self._server, None
+        environment, self._environment = self._environment, None
         if server is not None:
             server.interrupt()
             server.close()
+        if environment and environment.process:  # one that was starting, and what a workload left
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(environment.process.pid, signal.SIGKILL)
 
     def close(self) -> None:
         self._stop()

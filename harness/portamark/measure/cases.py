@@ -12,9 +12,11 @@ from portamark.backends.targets import find_target, own_target
 from portamark.coarray import co_max, co_sum
 from portamark.coarray.world import world
 from portamark.errors import UnsupportedError, UsageError
+from portamark.measure.bench import QUICK, Bench
 from portamark.measure.calls import decisions, require_applied, sections, traced, verify
 from portamark.measure.catalogue import Entry
 from portamark.measure.costs import calibrate_with_host
+from portamark.measure.memory import require_room
 from portamark.measure.problem import Problem
 from portamark.measure.provenance import scrubbed
 from portamark.measure.spread import problems_here
@@ -26,8 +28,8 @@ from portamark.runtime.granularities import AUTO, REGION
 from portamark.runtime.ledger import Traffic
 from portamark.runtime.offload import Variant
 
-_RESIDENT = Budget(seconds=0.4, least=4)
-_WITH_COPIES = Budget(seconds=0.2, least=3)
+_RESIDENT = Budget(seconds=0.3, least=4, patience=1.2)
+_WITH_COPIES = Budget(seconds=0.2, least=3, patience=0.6)
 _COLD = 1.25
 
 Timing = tuple[list[float], float | None]  # the samples, and the last one's answer
@@ -53,22 +55,24 @@ def measured(entry: Entry, blank: CaseRecord, store: Store) -> CaseRecord:
         blank.backend, blank.layout, blank.offload, target.name, blank.device_memory
     )
     device = variant.setting.device
+    has_copies = isinstance(device, DeviceWithMemory)
+    if images.rank == 0:  # which holds the whole problem
+        require_room(entry, blank, has_copies and not target.is_gpu)
     if blank.offload == AUTO:
         calibrate_with_host(device.target)
     for problem in problems_here(entry, blank.parameters, blank.precision):
         session = verify(problem, variant)
     require_applied(blank.offload, session.ledger)
-    has_copies = isinstance(device, DeviceWithMemory)
     data_bytes = problem.reference.used_bytes if session.converts else problem.data_bytes
     fits = not has_copies or co_max(data_bytes) <= (blank.device_memory or math.inf)
-    traffic = Traffic()
+    traffic, bench = Traffic(), Bench(blank.quick)
     with steady(device):
         time_samples, answer = _NOT_RESIDENT
         if fits:
-            time_samples, answer = _resident_samples(problem, variant, traffic)
+            time_samples, answer = _resident_samples(problem, variant, bench, traffic)
         total_samples = time_samples
         if has_copies or session.converts or blank.offload != REGION:
-            total_samples, answer = _total_samples(problem, variant)
+            total_samples, answer = _total_samples(problem, variant, bench)
         # The counts are this call's too: a granularity that learns has settled by now.
         ledger, timeline = traced(problem, variant)
         is_cold = sum(timeline.breakdown().values()) > _COLD * statistics.median(total_samples)
@@ -99,15 +103,19 @@ def measured(entry: Entry, blank: CaseRecord, store: Store) -> CaseRecord:
         decisions=decisions(ledger),
         operations=workload.operations and int(workload.operations(**blank.parameters)),
         sections=parts,
+        controls=bench.controls,
     )
 
 
 def _resident_samples(
-    problem: Problem, variant: Variant[..., Any], traffic: Traffic | None = None
+    problem: Problem,
+    variant: Variant[..., Any],
+    bench: Bench = QUICK,
+    traffic: Traffic | None = None,
 ) -> Timing:
     """No samples where the data cannot stay on the device, although a plain call works."""
     try:
-        return _sample_resident(problem, variant, traffic)
+        return _sample_resident(problem, variant, bench, traffic)
     except UnsupportedError:
         if world().job:  # the other images are somewhere else by now
             raise
@@ -115,7 +123,7 @@ def _resident_samples(
 
 
 def _sample_resident(
-    problem: Problem, variant: Variant[..., Any], traffic: Traffic | None
+    problem: Problem, variant: Variant[..., Any], bench: Bench, traffic: Traffic | None
 ) -> Timing:
     """The last sample starts from poison, like the first call, and is verified."""
     arrays = problem.resident_arrays
@@ -134,10 +142,11 @@ def _sample_resident(
         def call() -> Any:
             return variant(*prepared)
 
+        bench.run_controls()
         session.ledger.traffic = traffic
         sample(call, Budget(0, 1), session.finish, prepare)  # new buffers are cold
         session.ledger.traffic = None
-        samples = sample(call, _RESIDENT, session.finish, prepare)
+        samples = sample(call, bench.budget(_RESIDENT), session.finish, prepare)
         problem.restore(before_writing=overwrite)
         session.keep(arrays)
         prepared[:] = problem.arguments()
@@ -148,19 +157,21 @@ def _sample_resident(
         # Where memory may be short, a copy to the device may be of data that could not stay.
         streams = any(each.applied and each.granularity == "streamed" for each in ledger.decisions)
         left = ledger.to_device_bytes > copied and (streams or variant.setting.device_memory)
+        bench.run_controls()
     answer = problem.verify(result)
     return _NOT_RESIDENT if left else ([*samples, last], answer)
 
 
-def _total_samples(problem: Problem, variant: Variant[..., Any]) -> Timing:
+def _total_samples(problem: Problem, variant: Variant[..., Any], bench: Bench) -> Timing:
     prepared: list[Any] = []
 
     def prepare() -> None:
         problem.rewind()
         prepared[:] = problem.arguments()
 
-    samples = sample(lambda: variant(*prepared), _WITH_COPIES, prepare=prepare)
+    samples = sample(lambda: variant(*prepared), bench.budget(_WITH_COPIES), prepare=prepare)
     problem.restore()
     prepared[:] = problem.arguments()
     last, result = timed(lambda: variant(*prepared))
+    bench.run_controls()
     return [*samples, last], problem.verify(result)

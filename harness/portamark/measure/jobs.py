@@ -18,10 +18,11 @@ from portamark.measure.ceilings import measure_ceilings
 from portamark.measure.on_images import Ending, on_images
 from portamark.measure.provenance import Run, now, of_the_images, scrubbed
 from portamark.measure.workload import Parameters
-from portamark.records.schema import CaseRecord, CeilingRecord, Record
+from portamark.records.schema import CaseRecord, CeilingRecord, Record, Status
 from portamark.records.store import Store
 from portamark.runtime.choices import SOURCE
 from portamark.runtime.granularities import GRANULARITIES, REGION
+from portamark.runtime.policies.fused import NAME as FUSED
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Job:
     blank: Record  # with the status `not-run`, or `unsupported` if no process is needed
     path: Path | None = None  # the workload's file
     launcher: Launcher | None = None  # for a case that runs on images of its own
+    is_repeat: bool = False  # its case already has a record in this run
 
     def execute(self, store: Store) -> Record:
         blank = self.blank
@@ -58,6 +60,16 @@ class Job:
                 blank, status=outcome.status, reason=scrubbed(outcome.reason, entry.path)
             )
         return outcome
+
+    def stored(self, store: Store) -> Record | None:
+        record = store.last(self.blank.run)
+        return record if record and record.started == self.blank.started else None
+
+    def ended(self, status: Status, reason: str) -> Record:
+        """The record of a job that could not write its own."""
+        return replace(
+            self.blank, status=status, reason=scrubbed(reason, *filter(None, [self.path]))
+        )
 
     def starting_now(self) -> Job:
         return replace(self, blank=replace(self.blank, started=now()))
@@ -98,6 +110,8 @@ class Case:
             return "the workload has no coarrays"
         if backend == "cpu" and GRANULARITIES[self.offload].needs_device_memory:
             return "the CPU backend works in place, so it has no copies to schedule"
+        if self.offload == FUSED and self.entry.workload.function.compiled.launches_once:
+            return f"`{FUSED}` applies to no loop (the function launches only one)"
         return ""
 
     def require_divisible(self) -> None:

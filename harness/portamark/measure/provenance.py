@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import platform
@@ -39,11 +40,30 @@ def _git(*arguments: str) -> str | None:
     return done.stdout.strip()
 
 
+def _is_checkout() -> bool:
+    return bool(_git("ls-files", "--error-unmatch", "__init__.py"))  # not one around a venv
+
+
+def commit_dates() -> dict[str, float]:
+    """The checkout's commits, parents first, with timestamps that never go back."""
+    order = ("--all", "--date-order", "--reverse", "--timestamp")
+    rows = [
+        line.split() for line in ((_is_checkout() and _git("rev-list", *order)) or "").splitlines()
+    ]
+    dates = itertools.accumulate((float(date) for date, _ in rows), max)
+    return {commit: date for (_, commit), date in zip(rows, dates, strict=True)}
+
+
 def installed_commit() -> tuple[str, bool]:
-    """Portamark's own commit, and whether its checkout has changes besides results."""
-    if _git("ls-files", "--error-unmatch", "__init__.py"):  # not a repository around a venv
-        changes = _git("status", "--porcelain", "--", ":/", ":(top,exclude)results")
-        return _git("rev-parse", "--verify", "HEAD") or "", changes != ""
+    """Portamark's own commit, and whether its code or a tracked file has changed since.
+
+    Results do not count, nor do new files beside the code, such as a scheduler's logs.
+    """
+    if _is_checkout():
+        status = ("--no-optional-locks", "status", "--porcelain")
+        edits = _git(*status, "--untracked-files=no", "--", ":/", ":(top,exclude)results")
+        additions = _git(*status, "--", ":/harness", ":/suites")
+        return _git("rev-parse", "--verify", "HEAD") or "", (edits, additions) != ("", "")
     origin = json.loads(metadata.distribution("portamark").read_text("direct_url.json") or "{}")
     return origin.get("vcs_info", {}).get("commit_id", ""), False
 
@@ -54,11 +74,12 @@ class Run:
     machine: str
     commit: str
     dirty: bool
+    quick: bool = False
 
     @staticmethod
-    def begin(machine: str | None) -> Run:
+    def begin(machine: str | None, quick: bool = False) -> Run:
         name = run_name(datetime.now(UTC), secrets.token_hex(3))
-        return Run(name, machine or platform.node(), *installed_commit())
+        return Run(name, machine or platform.node(), *installed_commit(), quick)
 
     def provenance(
         self, target: Target, threads: int | None = None, images: int = 1
@@ -74,6 +95,7 @@ class Run:
             "machine": self.machine,
             "commit": self.commit,
             "dirty": self.dirty,
+            "quick": self.quick,
             "device": target.device if target.is_gpu else host.device_name(cores),
             "backend": target.backend,
             "target": target.name,

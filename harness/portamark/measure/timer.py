@@ -12,6 +12,9 @@ from typing import Any
 from portamark.backends.cpu.device import CpuDevice
 from portamark.backends.device import Device
 from portamark.coarray.world import world
+from portamark.records.samples import median_interval
+
+_TIGHT = 1.05  # the ends of an interval of 2.5% each way
 
 
 def _nothing() -> None:
@@ -20,11 +23,21 @@ def _nothing() -> None:
 
 @dataclass(frozen=True)
 class Budget:
-    """Sampling goes on for `seconds`, preparation included, within these counts."""
+    """Sampling goes on for `seconds`, preparation included, within these counts.
+
+    While the median's interval is not tight, it goes on for `patience`.
+    """
 
     seconds: float
     least: int
     most: int = 200
+    patience: float = 0.0
+
+    def wants_more(self, samples: list[float], spent: float) -> bool:
+        if spent < self.seconds or not samples:
+            return True
+        low, high = median_interval(samples)
+        return spent < self.patience and high > low * _TIGHT
 
 
 def timed(call: Callable[[], Any], finish: Callable[[], None] = _nothing) -> tuple[float, Any]:
@@ -52,9 +65,10 @@ def sample(
     prepare: Callable[[], object] = _nothing,
 ) -> list[float]:
     samples: list[float] = []
-    deadline = time.perf_counter() + budget.seconds
+    started = time.perf_counter()
     while len(samples) < budget.least or (
-        len(samples) < budget.most and world().from_image(time.perf_counter() < deadline)
+        len(samples) < budget.most
+        and world().from_image(budget.wants_more(samples, time.perf_counter() - started))
     ):
         prepare()
         samples.append(timed(call, finish)[0])

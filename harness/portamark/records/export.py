@@ -18,6 +18,7 @@ COLUMNS = (
     "device_memory", "traced_s", "kernel_s", "to_device_s", "to_host_s", "staging_s",
     "conversion_s", "host_s", "overlap_s", "trace", "decisions",
     "operations", "mop_per_s", "nodes", "oversubscribed", "origin", "counts_as_best", "as_given",
+    "quick",
 )  # fmt: skip
 
 _TIMES = [name for name in COLUMNS if name.endswith("_s")]

@@ -7,10 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
-SCHEMA_VERSION = 2  # format 1 lacks only fields that have defaults
+SCHEMA_VERSION = 3  # older formats lack only fields that have defaults
 
 Status = Literal["ok", "wrong", "failed", "timeout", "unsupported", "not-run"]
+BAD_STATUSES = ("wrong", "failed", "timeout")
 GENERATED = "generated"
+CUSTOM = "custom"  # the size after `--set`
 MEMORY = "memory"
 
 KERNEL = "kernel"
@@ -51,6 +53,7 @@ class Provenance:
     threads: int | None  # of each image; None on a GPU
     hardware: dict[str, str | int] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
+    quick: bool = False  # of the tour or `asv run --quick`, which stay out of the history
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +98,8 @@ class CaseRecord(Provenance):
     origin: str = ""  # an imported result's format and file name; empty if Portamark measured it
     counts_as_best: bool = True  # False for an imported result whose device the user did not name
     as_given: str = ""  # the numbers in that file from which its time comes
+    controls: dict[str, list[float]] = field(default_factory=dict)  # seconds, around the samples
+    tuning: dict[str, int] = field(default_factory=dict)  # the tuned parameters that were used
 
     @property
     def time_s(self) -> float | None:

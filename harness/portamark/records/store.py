@@ -1,7 +1,8 @@
-"""A results folder: one file of JSON lines for each run, and texts stored by content hash."""
+"""A results folder: JSON lines for each run, texts by content hash, and each night's verdict."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import hashlib
 import json
@@ -24,6 +25,8 @@ _REPEATED_TEXTS = {
 }  # fmt: skip
 _REPEATED_TABLES = {"hardware", "versions", "parameters"}
 _SAMPLES = {"time_samples", "total_samples"}
+# Two clones may add to one run's file, as by importing the same results.
+_GIT_ATTRIBUTES = b"runs/*.jsonl merge=union\n*/* -text\n"
 
 
 class DamagedRecordWarning(UserWarning):
@@ -39,15 +42,27 @@ class Store:
         header = {"schema": SCHEMA_VERSION, "kind": _KIND_NAMES[type(record)]}
         line = json.dumps(header | dataclasses.asdict(record), allow_nan=False).encode() + b"\n"
         path = self._run_file(record.run)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("a+b") as file:
-            if file.tell():
+        if not path.exists() and not (attributes := self.folder / ".gitattributes").exists():
+            write_atomically(attributes, _GIT_ATTRIBUTES)
+        path.parent.mkdir(exist_ok=True)
+        with path.open("a+b", buffering=0) as file:
+            if end := file.tell():
                 file.seek(-1, os.SEEK_END)
                 if file.read(1) != b"\n":  # a killed writer's torn line must not swallow this one
                     line = b"\n" + line
-            file.write(line)
-            file.flush()
-            os.fsync(file.fileno())
+            try:
+                while line:
+                    line = line[file.write(line) :]
+                os.fsync(file.fileno())
+            except OSError:  # as on a full disk
+                file.truncate(end)
+                raise
+
+    def last(self, run: str) -> Record | None:
+        """The run's newest line, if it is a whole record."""
+        path = self._run_file(run)
+        lines = path.read_bytes().rstrip().rsplit(b"\n", 1) if path.exists() else [b""]
+        return _record(lines[-1], path.name, {}, packed=False)
 
     def records(self, run: str | None = None, *, packed: bool = False) -> list[Record]:
         """Every record, or those of one run, oldest first. A copied file counts once.
@@ -70,12 +85,25 @@ class Store:
         content = text.encode()
         digest = hashlib.sha256(content).hexdigest()[:20]
         if not self._text_file(digest).exists():
-            write_atomically(self._text_file(digest), content)
+            write_atomically(self._text_file(digest), content, durable=True)
         return digest
 
     def text(self, digest: str) -> str | None:
         path = self._text_file(digest)
         return path.read_text(encoding="utf-8") if digest.isalnum() and path.exists() else None
+
+    def put_verdict(self, verdict: dict[str, Any]) -> None:
+        content = json.dumps({"schema": SCHEMA_VERSION} | verdict, allow_nan=False) + "\n"
+        path = self.folder / "verdicts" / f"{verdict['run']}.json"
+        write_atomically(path, content.encode(), durable=True)
+
+    def verdicts(self) -> Iterator[dict[str, Any]]:
+        """Those of the nights that came to an end, oldest first."""
+        for path in sorted(self.folder.glob("verdicts/*.json")):
+            if fields := _fields(path.read_bytes(), path.name):
+                yield fields
+            else:
+                _warn_of_damage(path.name)
 
     def _run_file(self, run: str) -> Path:
         return self.folder / "runs" / f"{run}.jsonl"
@@ -109,21 +137,35 @@ def _lines(path: Path) -> Iterator[bytes]:
             yield from line.splitlines()
 
 
+def _fields(text: bytes, place: str) -> dict[str, Any] | None:
+    """None if it is damaged."""
+    try:
+        fields = dict(json.loads(text))
+        if (version := fields.pop("schema")) <= SCHEMA_VERSION:
+            return fields
+    except (ValueError, KeyError, TypeError):
+        return None
+    raise UsageError(
+        f"{place} has record format {version}, and this Portamark reads up to "
+        f"{SCHEMA_VERSION}: upgrade Portamark"
+    )
+
+
+def _record(line: bytes, place: str, shared: dict[object, Any], packed: bool) -> Record | None:
+    fields = _fields(line, place) or {}
+    with contextlib.suppress(KeyError, TypeError):
+        return _KINDS[fields.pop("kind")](**_compact(fields, shared, packed))
+    return None
+
+
+def _warn_of_damage(place: str) -> None:
+    message = f"{place} is not a whole record and is left out. Nothing else is affected"
+    warnings.warn(message, DamagedRecordWarning, stacklevel=3)
+
+
 def _read(path: Path, shared: dict[object, Any], packed: bool) -> Iterator[Record]:
     for number, line in enumerate(_lines(path), start=1):
-        if not line.strip():
-            continue
-        try:
-            fields = dict(json.loads(line))
-            version = fields.pop("schema")
-            if version <= SCHEMA_VERSION:
-                yield _KINDS[fields.pop("kind")](**_compact(fields, shared, packed))
-                continue
-        except (ValueError, KeyError, TypeError):
-            message = f"{path.name}:{number} is not a whole record and is left out"
-            warnings.warn(message, DamagedRecordWarning, stacklevel=2)
-            continue
-        raise UsageError(
-            f"{path.name}:{number} has record format {version}, and this Portamark reads up to "
-            f"{SCHEMA_VERSION}: upgrade Portamark"
-        )
+        if record := _record(line, place := f"{path.name}:{number}", shared, packed):
+            yield record
+        elif line.strip():
+            _warn_of_damage(place)

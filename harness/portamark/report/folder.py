@@ -9,7 +9,7 @@ edited page is the user's.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from filelock import FileLock
@@ -23,19 +23,21 @@ _SELF_SEALED = (".html", ".svg")
 _OWN_PATTERNS = ("images.html", "devices/*", "workloads/*", "code/*", "figures/*", "tables/*")
 
 
-def publish(files: Mapping[str, str | bytes], folder: Path) -> None:
-    """Write files by relative name, and delete what an earlier report left over."""
+def publish(
+    files: Mapping[str, str | bytes], folder: Path, swept: Sequence[str] = _OWN_PATTERNS
+) -> None:
+    """Write files by relative name, and delete what an earlier report left over in `swept`."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / LOCK):
-            _publish(files, folder)
+            _publish(files, folder, swept)
     except OSError as error:
         raise UsageError(
             f"cannot write the report in {folder} ({error}): choose another folder with --reports"
         ) from error
 
 
-def _publish(files: Mapping[str, str | bytes], folder: Path) -> None:
+def _publish(files: Mapping[str, str | bytes], folder: Path, swept: Sequence[str]) -> None:
     listed = folder / SEALS
     old = set(listed.read_bytes().split()) if listed.exists() else set()
     _refuse_foreign(files, folder, old)
@@ -46,7 +48,7 @@ def _publish(files: Mapping[str, str | bytes], folder: Path) -> None:
         write_atomically(
             folder / name, _sealed(name, data) if name.endswith(_SELF_SEALED) else data
         )
-    for path in sorted(path for pattern in _OWN_PATTERNS for path in folder.glob(pattern)):
+    for path in sorted(path for pattern in swept for path in folder.glob(pattern)):
         name = path.relative_to(folder).as_posix()
         if name not in files and _is_own(folder, name, old):
             path.unlink(missing_ok=True)

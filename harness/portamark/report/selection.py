@@ -95,7 +95,9 @@ def select(records: Iterable[CaseRecord]) -> Selection:
     """The newest record of each case, under the newest definition of its workload."""
     # `not-run` sorts first, so that it stands only where nothing was ever measured.
     ordered = sorted(records, key=lambda record: (record.status != "not-run", record.started))
-    definitions = {record.workload: record.definition for record in ordered}
+    # An import's date is not that of its measurement, so it never hides Portamark's own results.
+    by_origin = sorted(ordered, key=lambda record: (record.status != "not-run", not record.origin))
+    definitions = {record.workload: record.definition for record in by_origin}
     outdated = Counter(r.workload for r in ordered if r.definition != definitions[r.workload])
     standing: dict[Case, CaseRecord] = {}
     twins = any(record.oversubscribed for record in ordered)

@@ -51,19 +51,24 @@ def to_csv(frame: pd.DataFrame) -> str:
     return stream.getvalue()
 
 
+def markdown_text(text: str) -> str:
+    """One line in which nothing is markup."""
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", _one_line(text))
+
+
 def to_markdown(frame: pd.DataFrame, *, note: str = "", spell: Spellings | None = None) -> str:
     """A pipe table, with `note` below. `spell` says how to write the values of some columns."""
-
-    def plain(text: str) -> str:
-        return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)
-
     columns = _columns(frame, spell or {})
     cells = [
-        [plain(each.heading), "---:" if each.is_numeric else ":---", *map(plain, each.cells)]
+        [
+            markdown_text(each.heading),
+            "---:" if each.is_numeric else ":---",
+            *map(markdown_text, each.cells),
+        ]
         for each in columns
     ]
     lines = ["| " + " | ".join(row) + " |" for row in zip(*cells, strict=True)]
-    return "\n".join(lines + ["", plain(_one_line(note))] * bool(note)) + "\n"
+    return "\n".join(lines + ["", markdown_text(note)] * bool(note)) + "\n"
 
 
 def to_latex(

@@ -26,11 +26,17 @@ def merge_folder(folder: Path, store: Store) -> tuple[list[Record], int]:
     new = [record for record in theirs if repr(record) not in known]
     # Texts go first, so that an interrupted merge leaves no record without its code.
     for text in folder.glob("texts/*.txt"):
-        if not (copy := store.folder / "texts" / text.name).exists():
-            write_atomically(copy, text.read_bytes())
+        _copy_if_missing(text, store)
     for record in new:
         store.append(record)
+    for verdict in folder.glob("verdicts/*.json"):
+        _copy_if_missing(verdict, store)
     return new, len(theirs) - len(new)
+
+
+def _copy_if_missing(file: Path, store: Store) -> None:
+    if not (copy := store.folder / file.parent.name / file.name).exists():
+        write_atomically(copy, file.read_bytes())
 
 
 def remark_on_definitions(source: Path, new: list[Record], ours: list[Record]) -> None:
@@ -41,5 +47,5 @@ def remark_on_definitions(source: Path, new: list[Record], ours: list[Record]) -
     if differing := sorted(name for name in theirs if own.get(name, theirs[name]) != theirs[name]):
         remark(
             f"{source} has another definition of {', '.join(differing)}: "
-            "a report shows only the results of the newest"
+            "a report shows only the results of the one that Portamark measured last"
         )

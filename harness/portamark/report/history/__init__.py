@@ -1,0 +1,1 @@
+"""Results over time: asv's site, and the verdict on a night."""

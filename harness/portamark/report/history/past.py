@@ -1,0 +1,71 @@
+"""What a machine's earlier nights say about tonight's cases."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from portamark.records.schema import CaseRecord
+from portamark.records.store import Store
+from portamark.report.history.lines import Line, samples_of
+from portamark.report.results import Clock
+
+_NIGHTS = 3  # at each end of a level
+_FIRST_REPORTS_S, _REPORTS_S_A_CASE, _REPORTS_MARGIN = 15.0, 0.1, 1.5
+Row = dict[str, Any]  # a case of a stored verdict
+
+
+class Past:
+    """Only nights that gave a verdict count, so what a killed one found is found again."""
+
+    def __init__(self, store: Store, machine: str, scope: str, tonight: str) -> None:
+        nights = [v for v in store.verdicts() if v["machine"] == machine and v["run"] != tonight]
+        nights.sort(key=lambda verdict: verdict["ended"])
+        self._count, self._last = len(nights), nights[-1] if nights else None
+        by_run = defaultdict[str, list[CaseRecord]](list)
+        for record in store.records(packed=True):
+            if isinstance(record, CaseRecord) and record.status == "ok":
+                by_run[record.run].append(record)
+        self.last_row: dict[str, Row] = {}  # of each case's last night that ran it
+        self.last_ok: dict[str, CaseRecord] = {}
+        self._measured: dict[str, int] = {}
+        self._levels = defaultdict[Line, list[list[CaseRecord]]](list)
+        for number, verdict in enumerate(nights):
+            self._learn(number, verdict["cases"], by_run[verdict["run"]])
+        alike = [verdict for verdict in nights if verdict["scope"] == scope]
+        names = {row["case"] for row in alike[-1]["cases"]} if alike else set()
+        # With other arguments a case may be left out on purpose, so only these can disappear.
+        self.expected = {
+            n for n in names & self.last_row.keys() if self.last_row[n]["status"] == "ok"
+        }
+        doubts = ("unsure", "broke", "failing")
+        self.doubtful = {name for name, row in self.last_row.items() if row["outcome"] in doubts}
+
+    def _learn(self, night: int, rows: list[Row], records: list[CaseRecord]) -> None:
+        for row in rows:
+            if row["status"] != "not-run":
+                self.last_row[row["case"]], self._measured[row["case"]] = row, night
+        steps = {(row["device"], row["case"]) for row in rows if row["outcome"] == "slower"}
+        visits = defaultdict[Line, list[CaseRecord]](list)
+        for record in records:
+            visits[Line.of(record)].append(record)
+        for line, own in visits.items():
+            if (line.device, line.name) in steps:  # it was reported, and is the new normal
+                self._levels[line].clear()
+            self._levels[line].append(own)
+            self.last_ok[line.name] = own[-1]
+
+    def references(self, line: Line, clock: Clock) -> list[list[CaseRecord]]:
+        """The latest nights, and the first since its last step, against which a creep shows."""
+        level = self._levels.get(line, [])
+        ends = [level[-_NIGHTS:], level[:_NIGHTS]][: 1 + (len(level) > _NIGHTS)]
+        groups = ([r for night in end for r in night if samples_of(r, clock)] for end in ends)
+        return [group for group in groups if group]
+
+    def nights_since(self, name: str) -> int:
+        return self._count - self._measured.get(name, -1)
+
+    def reporting_s(self, cases: int) -> float:
+        """How long tonight's reports will take, at most."""
+        last: float = self._last["reporting_s"] if self._last else 0.0
+        return max(_REPORTS_MARGIN * last, _FIRST_REPORTS_S + _REPORTS_S_A_CASE * cases)
