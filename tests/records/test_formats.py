@@ -1,4 +1,4 @@
-"""formats/ holds a run in each format, and its export by the code that wrote it. Never edit them."""
+"""formats/ holds a run of each format, as its own code stored and exported it. Never edit them."""
 
 import csv
 import dataclasses
