@@ -99,7 +99,8 @@ class CudaDevice(DeviceWithMemory):
         self._driver = driver
         self.memory_bytes = self.largest_buffer = driver.memory_bytes
         self._graphs = Graphs(self._capture)
-        super().__init__(target, Traits(True, driver.multiprocessors, warp=WARP))
+        traits = Traits(True, driver.multiprocessors, warp=WARP, device_types=("cuda", "gpu"))
+        super().__init__(target, traits)
 
     def text(self, program: ir.Program) -> str:
         return c_text(program, CUDA)

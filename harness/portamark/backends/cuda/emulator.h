@@ -5,12 +5,11 @@
 // Nothing runs at the same time, so a missing atomic does not.
 #include <math.h>
 #include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 #include <ucontext.h>
 
-#include <memory>
 #include <utility>
-#include <vector>
 
 #define __global__
 #define __device__
@@ -23,24 +22,44 @@ static dim3 threadIdx, blockIdx, blockDim, gridDim;
 namespace emulator_ {
 
 enum State { READY, AT_SHUFFLE, AT_BARRIER, DONE };
-struct Thread { ucontext_t context; dim3 index; State state; char value[8]; };
-constexpr int WARP = 32;
+struct Thread { void *resume[5]; dim3 index; State state; char value[8]; };
+constexpr int WARP = 32, MOST_THREADS = 1024;
 constexpr size_t STACK_BYTES = 1 << 17;
 
-static std::vector<Thread> threads;
-static int current;
-static ucontext_t scheduler;
+static Thread threads[MOST_THREADS];
+static int count, current;
+static void *scheduler[5];
 static void (*body)();
 static void **arguments;
 
-static void wait(State state) {
-    threads[current].state = state;
-    swapcontext(&threads[current].context, &scheduler);
+// `swapcontext` would make a system call at each switch.
+__attribute__((noinline)) static void jump(void **to) { __builtin_longjmp(to, 1); }
+
+__attribute__((noinline)) static void transfer(void **from, void **to) {
+    if (!__builtin_setjmp(from)) jump(to);
 }
 
+static void wait(State state) {
+    threads[current].state = state;
+    transfer(threads[current].resume, scheduler);
+}
+
+// It serves the same thread of every block.
 static void fibre() {
-    body();
-    threads[current].state = DONE;
+    for (;;) {
+        wait(DONE);
+        body();
+    }
+}
+
+__attribute__((noinline)) static void start_fibre(char *stack) {
+    ucontext_t context;
+    getcontext(&context);
+    context.uc_stack.ss_sp = stack;
+    context.uc_stack.ss_size = STACK_BYTES;
+    context.uc_link = nullptr;
+    makecontext(&context, fibre, 0);
+    if (!__builtin_setjmp(scheduler)) setcontext(&context);
 }
 
 // Moves the threads that wait in `state` on, if all of them do.
@@ -56,21 +75,15 @@ static void run_warp(int first, int last, bool backwards) {
         for (int k = first; k < last; k++) {
             current = backwards ? first + last - 1 - k : k;
             threadIdx = threads[current].index;
-            if (threads[current].state == READY) swapcontext(&scheduler, &threads[current].context);
+            if (threads[current].state == READY) transfer(scheduler, threads[current].resume);
         }
     } while (release(first, last, AT_SHUFFLE));
 }
 
 // False if the threads wait for each other at different places.
-static bool run_fibres(char *stacks, bool backwards) {
-    int count = threads.size(), warps = (count + WARP - 1) / WARP;
-    for (int t = 0; t < count; t++) {
-        threads[t].state = READY;
-        getcontext(&threads[t].context);
-        threads[t].context.uc_stack = {stacks + t * STACK_BYTES, 0, STACK_BYTES};
-        threads[t].context.uc_link = &scheduler;
-        makecontext(&threads[t].context, fibre, 0);
-    }
+static bool run_fibres(bool backwards) {
+    int warps = (count + WARP - 1) / WARP;
+    for (int t = 0; t < count; t++) threads[t].state = READY;
     do {
         for (int k = 0; k < warps; k++) {
             int first = (backwards ? warps - 1 - k : k) * WARP;
@@ -83,15 +96,17 @@ static bool run_fibres(char *stacks, bool backwards) {
 static int launch(const unsigned *shape, bool backwards, bool synchronises) {
     gridDim = {shape[0], shape[1], shape[2]};
     blockDim = {shape[3], shape[4], shape[5]};
-    unsigned count = blockDim.x * blockDim.y * blockDim.z;
-    threads.resize(count);
+    count = blockDim.x * blockDim.y * blockDim.z;
     for (unsigned t = 0; t < count; t++)
         threads[t].index = {t % blockDim.x, t / blockDim.x % blockDim.y, t / blockDim.x / blockDim.y};
-    std::unique_ptr<char[]> stacks(new char[synchronises ? count * STACK_BYTES : 1]);
+    struct Stacks { char *memory; ~Stacks() { free(memory); } };
+    Stacks stacks{(char *)malloc(synchronises ? count * STACK_BYTES : 1)};
+    for (current = 0; current < count && synchronises; current++)
+        start_fibre(stacks.memory + current * STACK_BYTES);
     for (blockIdx.z = 0; blockIdx.z < gridDim.z; blockIdx.z++)
         for (blockIdx.y = 0; blockIdx.y < gridDim.y; blockIdx.y++)
             for (blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++, backwards = !backwards) {
-                if (synchronises && !run_fibres(stacks.get(), backwards)) return 1;
+                if (synchronises && !run_fibres(backwards)) return 1;
                 for (unsigned k = 0; k < count && !synchronises; k++) {
                     threadIdx = threads[backwards ? count - 1 - k : k].index;
                     body();

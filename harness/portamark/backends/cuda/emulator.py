@@ -28,7 +28,7 @@ from portamark.errors import UnavailableError
 
 NAME = "cuda:emulator"
 _FLAGS = (
-    "-std=c++17",
+    "-std=c++14",  # later ones take twice as long over <math.h>
     "-O1",
     "-shared",
     "-fPIC",
