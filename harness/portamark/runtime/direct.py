@@ -17,7 +17,31 @@ from portamark.runtime.kernels import Build, Mapper
 from portamark.runtime.launch import Launch
 from portamark.runtime.results import FAULT
 from portamark.runtime.session import Session
-from portamark.runtime.sites import Binding, Plan, remember
+from portamark.runtime.sites import Binding, Outline, Plan, remember
+
+
+def _with_results(plan: Plan | Outline, addresses: list[int], groups: int) -> tuple[list[int], Any]:
+    """The kernel's pointers, and the buffer of zeros that some of them stand for."""
+    results = (ctypes.c_int64 * (plan.build.results.size(groups) // 8 + 1))()
+    spare = ctypes.addressof(results)
+    return [spare if k is None else addresses[k] for k in plan.pointers], results
+
+
+class _Ready:
+    """One thread's launches of one build on the same arrays."""
+
+    def __init__(self, outline: Outline, addresses: list[int]) -> None:
+        self._outline, self._addresses, self._room = outline, addresses, 1
+        self.pointers, self.results = _with_results(outline, addresses, self._room)
+        self.plans: dict[Ranges, Plan] = {}
+
+    def planned(self, ranges: Ranges) -> Plan:
+        plan = self._outline.plan(ranges)
+        if plan.groups > self._room:
+            self._room = plan.groups
+            self.pointers, self.results = _with_results(plan, self._addresses, plan.groups)
+        remember(self.plans, ranges, plan)
+        return plan
 
 
 class DirectSession(Session):
@@ -28,14 +52,15 @@ class DirectSession(Session):
         self.device, self._mapper, self._kind = device, mapper, kind
 
     def submit(self, launch: Launch) -> Sequence[Any]:
-        binding, ranges, evidence = launch.binding, launch.ranges, launch.evidence
-        key = (self.device, self._mapper, ranges, evidence, threading.get_ident())
-        prepared = binding.plans.get(key)
-        if prepared is None:
-            prepared = self.prepare(binding, self._mapper, ranges, evidence)
-            remember(binding.plans, key, prepared)
-        plan, pointers, results = prepared
-        return self.run(plan, pointers, results, launch.scalars, launch.values)
+        binding, ranges = launch.binding, launch.ranges
+        key = (self.device, self._mapper, launch.evidence, threading.get_ident())
+        if (ready := binding.plans.get(key)) is None:
+            addresses = [geometry.address for geometry in binding.geometries]
+            outline = binding.outline(self.device, self._mapper, launch.evidence, addresses)
+            remember(binding.plans, key, ready := _Ready(outline, addresses))
+        if (plan := ready.plans.get(ranges)) is None:
+            plan = ready.planned(ranges)
+        return self.run(plan, ready.pointers, ready.results, launch.scalars, launch.values)
 
     def frozen(self, launch: Launch) -> tuple[Build, Callable[[], None]]:
         """For a launch that cannot fail and gives nothing. Its caller keeps the ledger."""
@@ -51,9 +76,7 @@ class DirectSession(Session):
     ) -> tuple[Plan, list[int], Any]:
         addresses = [geometry.address for geometry in binding.geometries]
         plan = binding.plan(self.device, mapper, ranges, evidence, addresses)
-        results = (ctypes.c_int64 * (plan.build.results.size(plan.groups) // 8 + 1))()
-        spare = ctypes.addressof(results)
-        return plan, [spare if k is None else addresses[k] for k in plan.pointers], results
+        return plan, *_with_results(plan, addresses, plan.groups)
 
     def run(
         self,

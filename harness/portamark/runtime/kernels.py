@@ -32,7 +32,7 @@ from portamark.transform.tiles import Tiles
 Mapper = type[Schedule] | None  # None is the device's own
 
 
-def picker(positions: Sequence[int]) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
+def picker(positions: Sequence[Any]) -> Callable[[Any], tuple[Any, ...]]:
     if len(positions) > 1:
         return operator.itemgetter(*positions)
     return (lambda values: (values[positions[0]],)) if positions else lambda values: ()
@@ -119,6 +119,7 @@ class Build:
         names = [var.name for var in self.program.scalars]
         self.given = picker([positions[name] for name in names if name in positions])
         self.placed = [name for name in names if name not in positions]
+        self.in_place = picker(self.placed)
         self.fault_base = next(_fault_bases) % 2**31 if schedule.tests else None
         self.results = Results(schedule)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import threading
 from collections.abc import Hashable, Sequence
 from functools import cached_property
@@ -25,6 +24,7 @@ from portamark.transform.schedule import FAULT_BASE, SLOT_BYTES, Grid
 _MAX_REMEMBERED = 4096
 _OVERLAP_EFFORT: Any = 100_000  # NumPy's stubs allow only its two named efforts
 _NUMBERS = (int, float, np.generic)
+_COMMON_NUMBERS = frozenset((int, float, np.float64, np.float32, np.int64, np.int32))
 _translating = threading.RLock()
 
 
@@ -42,7 +42,7 @@ class Site:
         parts: list[Any] = []
         for value in values:
             kind = type(value)
-            if kind is float or kind is int:
+            if kind in _COMMON_NUMBERS:
                 parts.append(kind)
             elif isinstance(value, np.ndarray):
                 parts += (
@@ -172,6 +172,21 @@ class Plan(NamedTuple):
     pointers: tuple[int | None, ...]  # for each, its array's position; None for the results
 
 
+class Outline(NamedTuple):
+    """What plans share, whatever their ranges: a triangular nest has new ones in each launch."""
+
+    build: Build
+    data_bytes: int
+    values: dict[str, int]
+    pointers: tuple[int | None, ...]
+
+    def plan(self, ranges: Ranges) -> Plan:
+        build, data_bytes, fixed, pointers = self
+        grid, values = build.schedule.launch(ranges, data_bytes)
+        x, y, z = grid.groups
+        return Plan(build, grid, x * y * z, build.in_place(values | fixed), pointers)
+
+
 class Binding:
     """A kernel, for arrays of known addresses, shapes and strides."""
 
@@ -235,12 +250,19 @@ class Binding:
         bases: Sequence[int],
     ) -> Plan:
         """`bases` holds the host address that each array's pointer stands for."""
+        key = (Outline, device, mapper, evidence, *bases)
+        outline: Outline | None
+        if (outline := self.plans.get(key)) is None:
+            remember(self.plans, key, outline := self.outline(device, mapper, evidence, bases))
+        return outline.plan(ranges)
+
+    def outline(
+        self, device: Device, mapper: Mapper, evidence: tuple[bool, ...], bases: Sequence[int]
+    ) -> Outline:
         build, arrays = self.kernel.build(device, mapper, evidence), self.kernel.kernel.arrays
-        grid, values = build.schedule.launch(ranges, sum(each.size for each in self.geometries))
+        names = (var.name for var in extents(self.kernel.kernel))
+        values = dict(zip(names, self.extents, strict=True))
         values[FAULT_BASE.name] = build.fault_base or 0
-        values |= {
-            var.name: n for var, n in zip(extents(self.kernel.kernel), self.extents, strict=True)
-        }
         positions: dict[str, int | None] = {}
         for position, (array, geometry) in enumerate(zip(arrays, self.geometries, strict=True)):
             placement = placement_of(array)
@@ -253,9 +275,8 @@ class Binding:
             values[origin(placement).name] = distance // unit - placement.offset
             for digit, step in enumerate(geometry.strides):
                 values[stride(placement, digit).name] = 0 if empty else step // unit
-        placed = tuple(values[name] for name in build.placed)
         pointers = tuple(positions.get(array.name) for array in build.program.pointers)
-        return Plan(build, grid, math.prod(grid.groups), placed, pointers)
+        return Outline(build, sum(each.size for each in self.geometries), values, pointers)
 
     def too_large(self, scalars: Sequence[Any]) -> OverflowError | None:
         """The error for a Python int that no kernel can take."""
