@@ -13,7 +13,7 @@ HEADER = (
     "target,definition,started,dirty,data_bytes,host_copies,"
     "device_memory,traced_s,kernel_s,to_device_s,to_host_s,staging_s,conversion_s,host_s,"
     "overlap_s,trace,decisions,operations,mop_per_s,nodes,oversubscribed,origin,counts_as_best,"
-    "as_given\n"
+    "as_given,quick\n"
 )
 
 
