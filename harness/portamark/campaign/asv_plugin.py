@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from asv import runner, util
+from asv.commands.asv_profiling import Profile
 from asv.commands.compare import Compare
 from asv.commands.continuous import Continuous
 from asv.commands.find import Find
-from asv.commands.profiling import Profile
 from asv.commands.publish import Publish
 from asv.commands.run import Run
 from asv.commands.show import Show

@@ -13,15 +13,17 @@ from portamark.campaign.run import execute, jobs_of, with_ceilings
 from portamark.campaign.selection import Targets
 from portamark.errors import PortamarkError, UsageError
 from portamark.measure.jobs import Job
-from portamark.measure.provenance import scrubbed
+from portamark.measure.provenance import now, scrubbed
 from portamark.records.schema import BAD_STATUSES, CaseRecord, Record
 from portamark.records.store import Store
 from portamark.report.history.lines import Line, case_name
 from portamark.report.history.past import Past
 from portamark.report.history.slowdowns import Look
 from portamark.report.history.verdict import Verdict, look_at, verdict_on
+from portamark.report.history.verdict_files import as_fields
 from portamark.report.selection import grouped
 
+THRESHOLD = 0.08  # the least slowdown that is reported, by default
 _JOBS_BETWEEN_LOOKS = 4  # so that one slow spell does not cover them all
 _LEAST_LATE_LOOKS, _LATE_SHARE = 8, 4  # a machine that is busy all night costs a quarter more
 
@@ -106,6 +108,13 @@ class Night:
             notes=self._missing,
             cases=verdict_on(records, self.past, self._threshold),
         )
+
+    def conclude(self, verdict: Verdict, reporting_s: float) -> None:
+        """Call it last, so that a night that ends sooner leaves its findings to the next."""
+        if not verdict.dirty:
+            timing = {"ended": now(), "reporting_s": round(reporting_s, 1)}
+            self._store.put_verdict(as_fields(verdict) | timing)
+        self._plan.keep(self._store, finished="not-run" not in verdict.counts)
 
     def deadline(self, end: float) -> float:
         """When measuring must stop, so that the reports too are written by `end`."""

@@ -120,8 +120,9 @@ def nightly(
         bool, typer.Option("--all", help="The cross product, and not one axis at a time.")
     ] = False,
     threshold: Annotated[
-        float, typer.Option(metavar="PERCENT", min=1, help="The least slowdown to report.")
-    ] = 8,
+        float | None,
+        typer.Option(metavar="PERCENT", min=1, help="The least slowdown to report. Default: 8."),
+    ] = None,
     quiet: Annotated[
         bool, typer.Option("--quiet", help="Print nothing unless something is wrong.")
     ] = False,
@@ -143,11 +144,15 @@ def nightly(
     timeout: options.Timeout = 600,
 ) -> None:
     """The nightly set on every device, then the history, the reports and a verdict."""
+    from portamark.campaign.night import THRESHOLD
     from portamark.campaign.plans import Request
     from portamark.cli.nights import nightly_command
 
     request = Request("nightly", workloads or [], _selection(context), machine, every_variant)
-    seconds, share = options.duration("--budget", budget), threshold / 100
+    seconds, share = (
+        options.duration("--budget", budget),
+        threshold / 100 if threshold else THRESHOLD,
+    )
     if not nightly_command(request, results, reports, timeout, resume, seconds, share, quiet):
         raise typer.Exit(FAILED)
 

@@ -19,7 +19,7 @@ from portamark.cli.progress import follow, print_targets, resumable
 from portamark.cli.running import require_folders, resumed
 from portamark.measure import catalogue
 from portamark.measure.lock import machine_held
-from portamark.measure.provenance import commit_dates, now
+from portamark.measure.provenance import commit_dates
 from portamark.records.store import Store
 from portamark.report.history import verdict_files
 from portamark.report.history.verdict import FAILURES, Verdict
@@ -54,11 +54,7 @@ def nightly_command(
         if not (quiet and verdict.passed):
             _print_verdict(verdict, reports)
         _write_pages(store, reports, quiet)
-        # Last, so that a night that ends sooner leaves its findings to the next.
-        if not verdict.dirty:
-            timing = {"ended": now(), "reporting_s": round(time.monotonic() - began, 1)}
-            store.put_verdict(verdict_files.as_fields(verdict) | timing)
-        plan.keep(store, finished="not-run" not in verdict.counts)
+        night.conclude(verdict, time.monotonic() - began)
     return verdict.passed
 
 
