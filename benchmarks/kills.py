@@ -3,7 +3,7 @@
     python benchmarks/kills.py [TRIALS]
 
 Every trial starts `portamark run` or `nightly` with `--resume`, and signals its driver, asv's
-server or a worker. A run that ends must hold each of its cases once, and the next trial starts anew.
+server or a worker. A run that ends must hold each of its cases once, and then another starts.
 """
 
 from __future__ import annotations
