@@ -71,6 +71,20 @@ def _try_installation(session: nox.Session, venv: Path, commit: str) -> None:
 
 
 @nox.session
+def fuzz(session: nox.Session) -> None:
+    """10,000 random directive programs against CPython, on every target. It takes hours."""
+    with session.chdir(ROOT / "tests"):
+        session.run("python", "-m", "fuzz.search", *session.posargs)
+
+
+@nox.session
+def oclgrind(session: nox.Session) -> None:
+    """Every workload at `test` size on the OpenCL simulator, which finds races and bad accesses."""
+    with session.chdir(ROOT / "tests"):
+        session.run("python", "-m", "suites.simulated", *session.posargs)
+
+
+@nox.session
 def two_nodes(session: nox.Session) -> None:
     """As root: a solve across two network namespaces, which are made for it and then removed."""
     session.run("bash", "scripts/two_nodes.sh", env={"PYTHON": sys.executable})
