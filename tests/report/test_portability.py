@@ -32,7 +32,8 @@ def test_across_devices_a_backend_is_its_fastest_target():
         case(0.05, target="cuda", device=GPU, implementation="cublas"),
     )
     found = rows(*records)
-    assert list(found) == ["cpu", "cuda", "opencl"]
+    assert list(found) == ["cpu", "cuda", "opencl", "cublas (baseline)"]
+    assert summary(found["cublas (baseline)"]) == (None, 1, 1)
     assert found["opencl"].pp.pp_arithmetic == pytest.approx(0.45)
     assert found["opencl"].pp.cascade == pytest.approx([0.5, harmonic_mean([0.5, 0.4])])
     assert [cell.winner for cell in found["cpu"].cells] == ["cpu", "cublas (cuda baseline)"]
@@ -125,7 +126,7 @@ def test_the_suite_weighs_workloads_alike_and_takes_one_problem_of_each():
     suite = rows(*records, scope="suite")["cpu"]
     assert suite.pp.pp == pytest.approx(harmonic_mean([1 / 2, 1 / 4, 1, 1 / 5]))
     table = portability(frame_of(*records)).table
-    assert table[table.scope == "group"].pp.tolist() == pytest.approx([1 / 3, 1 / 3])
+    assert table[table.scope == "group"].pp.tolist() == pytest.approx([1 / 3, 1, 1 / 3, 1])
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from portamark.report.selection import grouped
 
 KINDS = ("backend", "variant", "best")
 BEST_VARIANT = "best variant on each platform"
-IMPORTED = " (imported)"
+IMPORTED, BASELINE = " (imported)", " (baseline)"
 FAILURES = ("wrong", "failed", "timeout", "unsupported")
 NO_RECORD, NOT_TIMED, NO_ROOFLINE = "no record", "not timed", "no roofline"
 
@@ -198,10 +198,10 @@ def _cells(cases: list[_Case], kind: str, measure: str, platforms: PlatformSet) 
         for name, own in rivals.items()
     }
     generated = [case for case in cases if case.implementation == GENERATED]
-    if kind == "backend":  # baselines set best times and are no applications, but imports are
+    if kind == "backend":
         found = grouped(generated, lambda case: case.backend)
-        imported = (case for case in cases if case.origin and case.implementation != GENERATED)
-        programs = grouped(imported, lambda case: case.implementation + IMPORTED)
+        others = (case for case in cases if case.implementation != GENERATED)
+        programs = grouped(others, _program)
         applications = dict(sorted(found.items())) | dict(sorted(programs.items()))
     else:
         applications = dict(sorted(grouped(generated, _fixed).items()))
@@ -222,6 +222,10 @@ def _cells(cases: list[_Case], kind: str, measure: str, platforms: PlatformSet) 
                 case.choice if case else "", winner.choice if winner else "",
                 case.row if case else -1, winner.row if winner else -1,
             )  # fmt: skip
+
+
+def _program(case: _Case) -> str:
+    return case.implementation + (IMPORTED if case.origin else BASELINE)
 
 
 def _fixed(case: _Case) -> str:

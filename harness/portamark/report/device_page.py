@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from portamark.records.schema import HOST, KERNEL, CaseRecord, CeilingRecord
+from portamark.report.baselines import Rivalry, against_baselines
 from portamark.report.ceilings import Ceiling
 from portamark.report.granularities import Ranking, rank_granularities
 from portamark.report.labels import file_stem
@@ -36,6 +37,7 @@ class DevicePage:
     runs: dict[str, int]  # their numbers on the page
     comparisons: list[Comparison]
     rankings: list[Ranking]
+    rivalries: list[Rivalry]
 
     @classmethod
     def of(cls, study: Study, platform: Platform, results: list[Result]) -> DevicePage:
@@ -62,6 +64,7 @@ class DevicePage:
             runs=runs,
             comparisons=compare_layouts(shown),
             rankings=rank_granularities(shown),
+            rivalries=against_baselines(shown),
         )
 
     @property

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from portamark.report.applications import BEST_VARIANT, FAILURES
+from portamark.report.applications import BASELINE, BEST_VARIANT, FAILURES
 from portamark.report.device_page import DevicePage
 from portamark.report.labels import counted, percent, ratio
 from portamark.report.selection import grouped
@@ -42,6 +42,7 @@ def _with_interval(row: Row) -> str:
 
 def _most_portable(view: View | None) -> Iterator[Finding]:
     rows = [row for row in view.suite if row.pp.supported] if view else []
+    rows = [row for row in rows if not row.pp.application.endswith(BASELINE)]
     if view and rows:
         best = max(rows, key=lambda r: (r.pp.supported, r.pp.workloads, r.pp.pp_supported))
         gaps = " Some cases are missing, so its strict PP is unknown." * (best.pp.pp is None)

@@ -207,7 +207,8 @@ class _Tables:
         pp, count = metrics.pp_supported(known)
         numbers = (math.nan if n is None else n for n in (strict, pp, metrics.pp_arithmetic(known)))
         strict, pp, mean = numbers
-        source = math.nan if key[-1].endswith(applications.IMPORTED) else 0.0
+        is_other = key[-1].endswith((applications.IMPORTED, applications.BASELINE))
+        source = math.nan if is_other else 0.0
         self.rows.append((
             *key, workloads, strict, pp, *harmonic, count, len(known), mean, *arithmetic,
             metrics.cascade(known), source, divergence,
