@@ -11,11 +11,12 @@ import os
 import statistics
 import subprocess
 
-from interleaving import problem_at, ratios, samples_of, with_range
+from interleaving import problem_at, ratios, with_range
 
 from portamark.backends import host
 from portamark.measure.calls import verify
 from portamark.measure.catalogue import Entry, select
+from portamark.measure.sampling import samples_of
 from portamark.measure.timer import Budget, steady
 from portamark.runtime.granularities import REGION
 

@@ -6,9 +6,12 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from portamark.backends.device import Target
 from portamark.measure.catalogue import Entry
 from portamark.measure.problem import Problem
-from portamark.measure.timer import Budget, sample
+from portamark.runtime.choices import SOURCE
+from portamark.runtime.granularities import REGION
+from portamark.runtime.offload import Variant
 
 Side = Callable[[], Sequence[float]]  # the seconds of a few calls
 _LEAST_ROUNDS = 3
@@ -25,15 +28,17 @@ def problem_at(entry: Entry, size: str, precision: str | None = None) -> tuple[P
     return Problem(workload, workload.sizes[size], precision, workload.inputs, padded), precision
 
 
-def samples_of(problem: Problem, function: Callable[..., Any], budget: Budget) -> list[float]:
-    """Of plain calls, with all their copies and conversions."""
-    arguments: list[Any] = []
-
-    def prepare() -> None:
-        problem.rewind()
-        arguments[:] = problem.arguments()
-
-    return sample(lambda: function(*arguments), budget, prepare=prepare)
+def variants_of(entry: Entry, problem: Problem, target: Target) -> dict[str, Variant[..., Any]]:
+    """Those that might be the fastest, by name. The first is `region`, in the source's layout."""
+    layouts = [SOURCE, *(each for each in ("soa", "aosoa") if entry.has_fields)]
+    offloads = [REGION, *["fused"] * (problem.reference.counts.launches > 1)]
+    return {
+        f"{layout} {offload}".removeprefix(f"{SOURCE} "): entry.workload.function.variant(
+            target.backend, layout, offload, target.name
+        )
+        for layout in layouts
+        for offload in offloads
+    }
 
 
 def interleaved(

@@ -7,14 +7,20 @@ layouts and granularities, and pays for its conversions. Every side that is repo
 from __future__ import annotations
 
 import argparse
-import itertools
 import statistics
 import sys
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from interleaving import Side, interleaved, problem_at, ratios, samples_of, with_range
+from interleaving import (
+    Side,
+    interleaved,
+    problem_at,
+    ratios,
+    variants_of,
+    with_range,
+)
 
 from portamark.backends.targets import find_target, open_device
 from portamark.errors import PortamarkError
@@ -25,7 +31,8 @@ from portamark.measure.calls import require_applied, verify
 from portamark.measure.catalogue import Entry, select
 from portamark.measure.ceilings import best_rates, blas_rates, probe_rates
 from portamark.measure.problem import Problem
-from portamark.measure.timer import Budget, sample, steady
+from portamark.measure.sampling import resident_samples, samples_of
+from portamark.measure.timer import Budget, steady
 from portamark.profiles.costs import profile_of
 from portamark.records.schema import MEMORY
 from portamark.report.ceilings import Ceiling
@@ -68,12 +75,8 @@ class Outcome:
 
 
 def best_variant(entry: Entry, problem: Problem) -> Variant[..., Any]:
-    layouts = [SOURCE, *(each for each in ("soa", "aosoa") if entry.has_fields)]
     seconds = {}
-    for layout, offload in itertools.product(layouts, (REGION, "fused")):
-        if offload != REGION and problem.reference.counts.launches == 1:
-            continue
-        variant = entry.workload.function.variant("cpu", layout, offload)
+    for variant in variants_of(entry, problem, find_target("cpu")).values():
         try:
             problem.rewind()
             variant(*problem.arguments())
@@ -82,19 +85,6 @@ def best_variant(entry: Entry, problem: Problem) -> Variant[..., Any]:
         with steady(variant.setting.device):
             seconds[variant] = min(samples_of(problem, variant, BUDGET))
     return min(seconds, key=seconds.__getitem__)
-
-
-def resident_seconds(problem: Problem, variant: Variant[..., Any]) -> float:
-    problem.restore(poison=False)
-    with variant.resident(*problem.resident_arrays) as block, steady(variant.setting.device):
-        session = block.session
-
-        def prepare() -> None:
-            for array in problem.rewind(partial(session.to_host, writes=True, fills=True)):
-                session.to_device(array)
-
-        call = partial(variant, *problem.arguments())
-        return statistics.median(sample(call, Budget(0, 4), session.finish, prepare)[1:])
 
 
 def compare(entry: Entry, stock: StockNumba, size: str, options: argparse.Namespace) -> Outcome:
@@ -126,7 +116,8 @@ def compare(entry: Entry, stock: StockNumba, size: str, options: argparse.Namesp
     found.resident_s = statistics.median(found.seconds["region"])
     if best.setting.layout != SOURCE:
         placed = entry.workload.function.variant("cpu", best.setting.layout, REGION)
-        found.resident_s = resident_seconds(problem, placed)
+        with steady(placed.setting.device):
+            found.resident_s = statistics.median(resident_samples(problem, placed, Budget(0, 3)))
         found.data_bytes = problem.reference.used_bytes
     return found
 

@@ -14,6 +14,7 @@ from portamark.errors import (
 )
 
 if TYPE_CHECKING:
+    from portamark.measure.baselines.declared import baseline
     from portamark.measure.given import keep_arrays, kept_arrays
     from portamark.measure.workload import Workload
     from portamark.report.frame import load_results
@@ -26,6 +27,7 @@ __all__ = [
     "UnsupportedError",
     "UsageError",
     "Workload",
+    "baseline",
     "keep_arrays",
     "kept_arrays",
     "load_results",
@@ -36,6 +38,7 @@ __all__ = [
 _MODULES = {
     "keep_arrays": "measure.given",
     "kept_arrays": "measure.given",
+    "baseline": "measure.baselines.declared",
     "load_results": "report.frame",
     "offload": "runtime.offload",
     "Workload": "measure.workload",

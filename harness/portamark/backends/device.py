@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from portamark import ir
 from portamark.backends import host
 from portamark.backends.pool import Pool
 from portamark.transform.schedule import Grid, Traits
+from portamark.transform.tuning import Tuning
 
 # Starts a kernel with its pointers and scalars. It may return before the kernel has finished.
 Executable = Callable[[Grid, Sequence[Any], Sequence[Any]], None]
@@ -51,6 +53,21 @@ class Device(ABC):
 
     def __init__(self, target: Target, traits: Traits) -> None:
         self.target, self.traits = target, traits
+
+    def tuned(self, tuning: Tuning) -> Self:
+        """The same device, threads, queues and memory, for which other code is scheduled."""
+        traits, device = self.traits, copy.copy(self)
+        if traits.is_gpu:
+            traits = replace(traits, group_size=tuning.choose("block", traits.group_size))
+        else:
+            widest, cache_bytes = traits.vector_bytes, traits.core_cache_bytes
+            traits = replace(
+                traits,
+                vector_bytes=min(widest, tuning.choose("vector", widest)),
+                core_cache_bytes=tuning.choose("tile", cache_bytes >> 10) << 10,
+            )
+        device.traits = replace(traits, tuning=tuning)
+        return device
 
     @abstractmethod
     def text(self, program: ir.Program) -> str: ...

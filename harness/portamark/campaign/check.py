@@ -13,6 +13,7 @@ from portamark.backends.targets import own_target
 from portamark.coarray.launcher import Launcher
 from portamark.coarray.world import world
 from portamark.errors import UnavailableError
+from portamark.measure.baselines.cases import Runner
 from portamark.measure.calls import NotAppliedError, require_applied, verify
 from portamark.measure.jobs import Case
 from portamark.measure.on_images import Ending, on_images
@@ -50,6 +51,8 @@ def check(cases: Sequence[Case], targets: Sequence[Target], nvrtc: bool) -> Iter
         for _, alike in itertools.groupby(by_images, key=problem_of):
             pairs = []
             for case, target in itertools.product(alike, targets):
+                if not case.belongs_on(target):
+                    continue
                 if reason := case.why_unsupported(target.backend):
                     yield Verdict(case, target, "unsupported", reason)
                 else:
@@ -74,10 +77,16 @@ def _outcome(case: Case, target: Target, known: list[Problem], nvrtc: bool) -> E
 
 
 def _check_one(case: Case, target: Target, known: list[Problem], nvrtc: bool) -> None:
+    emulated = target.backend == "cuda" and not target.timed
+    if case.baseline:
+        runner = Runner(case.entry, case.baseline, target)
+        runner.verified(known * (2 if emulated else 1))
+        for text in runner.kernel_texts if emulated and nvrtc else ():
+            gpu.cached_cubin(text, NVRTC_ARCHITECTURE)
+        return
     variant = case.entry.workload.function.variant(
         target.backend, case.layout, case.offload, target.name, case.device_memory
     )
-    emulated = target.backend == "cuda" and not target.timed
     for problem in known:
         for _ in range(2 if emulated else 1):  # it takes its threads in the other order next time
             session = verify(problem, variant)

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from portamark.backends import host
 from portamark.backends.device import Target
 from portamark.backends.targets import BACKENDS, EMULATOR, discover, emulator, matching
 from portamark.errors import UnavailableError, UsageError, require_known
+from portamark.measure.baselines.declared import chosen_baselines
 from portamark.measure.catalogue import Entry
 from portamark.measure.jobs import Case
 from portamark.measure.workload import PRECISIONS, Parameters
 from portamark.records.schema import CUSTOM
-from portamark.runtime.choices import LAYOUTS, parse_layout
-from portamark.runtime.granularities import AUTO, GRANULARITIES
+from portamark.runtime.choices import LAYOUTS, SOURCE, parse_layout
+from portamark.runtime.granularities import AUTO, GRANULARITIES, REGION
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Selection:
     device_memory: int | None = None
     launcher: str | None = None
     weak: bool = False  # problems grow with the count of images
+    baselines: Sequence[str] = ()  # names, `all`, or files
+    untuned: bool = False
 
     def __post_init__(self) -> None:
         if AUTO in self.backends:
@@ -58,6 +61,8 @@ class Selection:
                 require_known(kind, name, known)
         if self.input and (self.sizes or self.settings):
             raise UsageError("--input gives the whole problem: leave out --size and --set")
+        if self.baselines and (self.device_memory or min(self.images, default=1) > 1):
+            raise UsageError("baselines run on one image, with no --device-memory: run them apart")
         for name in self.layouts:
             parse_layout(name)
         if max(self.threads, default=0) > (cores := len(host.usable_cores())):
@@ -135,6 +140,25 @@ class Selection:
         for case in cases:
             case.require_divisible()
         return cases
+
+    def cases_with_baselines(
+        self, entries: Sequence[Entry], size: str | None = None, every_variant: bool = False
+    ) -> list[Case]:
+        """Each problem's variants are followed by its baselines, which run on one image."""
+        chosen, cases = chosen_baselines(entries, self.baselines), []
+        for _, alike in itertools.groupby(
+            self.cases(entries, size, every_variant),
+            key=lambda case: (case.entry, case.parameters, case.precision),
+        ):
+            cases += (variants := list(alike))
+            plain = replace(variants[0], layout=SOURCE, offload=REGION, images=1)
+            cases += [replace(plain, baseline=each) for each in chosen[plain.entry.name]]
+        return cases
+
+    @property
+    def uses_tuning(self) -> bool:
+        """Tuning is on one image with all of a device's memory, and would bend a scaling curve."""
+        return not (self.untuned or self.device_memory or max(self.images, default=1) > 1)
 
     def _grown(
         self, entry: Entry, sized: tuple[str, Parameters], images: int

@@ -49,6 +49,11 @@ def _selection(context: typer.Context) -> "Selection":
         device_memory=options.byte_count("--device-memory", given("device_memory")),
         launcher=given("launcher"),
         weak=bool(given("weak")),
+        baselines=[
+            str(Path(word).resolve()) if word.endswith(".py") else word
+            for word in options.words(given("baseline"))
+        ],
+        untuned=bool(given("untuned")),
     )
 
 
@@ -89,6 +94,8 @@ def run(
     device_memory: options.DeviceMemory = None,
     launcher: options.Launcher = None,
     weak: options.Weak = False,
+    baseline: options.Baseline = None,
+    untuned: options.Untuned = False,
     results: options.Results = options.RESULTS,
     reports: options.Reports = options.REPORTS,
     machine: options.Machine = None,
@@ -138,6 +145,7 @@ def nightly(
     settings: options.Set = None,
     device_memory: options.DeviceMemory = None,
     launcher: options.Launcher = None,
+    untuned: options.Untuned = False,
     results: options.Results = options.RESULTS,
     reports: options.Reports = options.REPORTS,
     machine: options.Machine = None,
@@ -172,11 +180,40 @@ def check(
     settings: options.Set = None,
     input_file: options.Input = None,
     device_memory: options.DeviceMemory = None,
+    baseline: options.Baseline = None,
 ) -> None:
     """Verify every variant at `test` size, CUDA included; no timing."""
     from portamark.cli.checking import check_command
 
     if not check_command(workloads or [], _selection(context)):
+        raise typer.Exit(FAILED)
+
+
+@app.command()
+def tune(
+    context: typer.Context,
+    workloads: options.Workloads = None,
+    budget: Annotated[
+        str, typer.Option(metavar="TIME", help="For the search of each case, as in 20 or 2m.")
+    ] = "20",
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Drop the parameters that are kept for these cases.")
+    ] = False,
+    backend: options.Backend = None,
+    device: options.Device = None,
+    layout: options.Layout = None,
+    offload: options.Offload = None,
+    size: options.Size = None,
+    threads: options.Threads = None,
+    precision: options.Precision = None,
+    settings: options.Set = None,
+    input_file: options.Input = None,
+) -> None:
+    """Search the tuning parameters for each device, and keep the best for later runs."""
+    from portamark.cli.tuning import tune_command
+
+    seconds = options.duration("--budget", budget)
+    if not tune_command(workloads or [], _selection(context), seconds, forget):
         raise typer.Exit(FAILED)
 
 

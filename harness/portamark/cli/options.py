@@ -63,6 +63,13 @@ Launcher = Annotated[
     ),
 ]
 Weak = Annotated[bool, typer.Option("--weak", help="Grow each problem with the count of images.")]
+Baseline = Annotated[
+    Many,
+    _list_option(
+        "--baseline", "LIST", "Also run these: numba, numpy, cupy, hand-tuned, all, or your file."
+    ),
+]
+Untuned = Annotated[bool, typer.Option("--untuned", help="Ignore what `portamark tune` kept.")]
 Precision = Annotated[Many, _list_option("--precision", "LIST", "float64, float32.")]
 Set = Annotated[Many, _list_option("--set", "NAME=N,...", "Size parameters, as in n=300,steps=24.")]
 Input = Annotated[

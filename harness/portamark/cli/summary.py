@@ -26,6 +26,7 @@ from portamark.report.scaling import Point, Scaling, scalings
 Row = tuple[CaseRecord, Sequence[str | Text]]
 
 _AXES: dict[str, Callable[[CaseRecord], object]] = {
+    "code": lambda r: "tuned" if r.tuned else r.implementation,
     "size": lambda r: spell_parameters(r.parameters) if r.size == "custom" else r.size,
     "precision": lambda r: r.precision,
     "layout": lambda r: r.layout,
@@ -58,6 +59,7 @@ def varied(records: Sequence[Record]) -> list[str]:
     cases = [record for record in records if isinstance(record, CaseRecord)]
     pairs = len({(case.workload, case.target) for case in cases})
     always = ["size", *["offload"] * any(case.offload != REGION for case in cases)]
+    always += ["code"] * any(case.tuned for case in cases)
     always += ["images"] * any(case.images > 1 or case.oversubscribed for case in cases)
     return [
         axis

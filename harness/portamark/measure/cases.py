@@ -12,6 +12,8 @@ from portamark.backends.targets import find_target, own_target
 from portamark.coarray import co_max, co_sum
 from portamark.coarray.world import world
 from portamark.errors import UnsupportedError, UsageError
+from portamark.measure.baselines.cases import measured_baseline
+from portamark.measure.baselines.declared import Baseline
 from portamark.measure.bench import QUICK, Bench
 from portamark.measure.calls import decisions, require_applied, sections, traced, verify
 from portamark.measure.catalogue import Entry
@@ -19,6 +21,7 @@ from portamark.measure.costs import calibrate_with_host
 from portamark.measure.memory import require_room
 from portamark.measure.problem import Problem
 from portamark.measure.provenance import scrubbed
+from portamark.measure.sampling import RESIDENT, WITH_COPIES
 from portamark.measure.spread import problems_here
 from portamark.measure.statuses import status_of
 from portamark.measure.timer import Budget, sample, steady, timed
@@ -28,31 +31,38 @@ from portamark.runtime.granularities import AUTO, REGION
 from portamark.runtime.ledger import Traffic
 from portamark.runtime.offload import Variant
 
-_RESIDENT = Budget(seconds=0.3, least=4, patience=1.2)
-_WITH_COPIES = Budget(seconds=0.2, least=3, patience=0.6)
 _COLD = 1.25
 
 Timing = tuple[list[float], float | None]  # the samples, and the last one's answer
 _NOT_RESIDENT: Timing = [], None
 
 
-def measure(entry: Entry, blank: CaseRecord, store: Store) -> CaseRecord:
+def measure(
+    entry: Entry, blank: CaseRecord, store: Store, baseline: Baseline | None = None
+) -> CaseRecord:
     """`blank` says which case; the result is the same record, filled in."""
     try:
+        if baseline:
+            _require_unchanged(entry, blank, store)
+            return measured_baseline(entry, baseline, blank, store)
         return measured(entry, blank, store)
     except (Exception, SystemExit) as error:
         status, reason = status_of(error)
         return replace(blank, status=status, reason=scrubbed(reason, entry.path))
 
 
-def measured(entry: Entry, blank: CaseRecord, store: Store) -> CaseRecord:
-    """Every image calls it, and image 0's result is the record."""
+def _require_unchanged(entry: Entry, blank: CaseRecord, store: Store) -> None:
     if (entry.definition, store.put_text(entry.text)) != (blank.definition, blank.source):
         raise UsageError(f"{entry.path.name} changed after the run began")
+
+
+def measured(entry: Entry, blank: CaseRecord, store: Store) -> CaseRecord:
+    """Every image calls it, and image 0's result is the record."""
+    _require_unchanged(entry, blank, store)
     workload, images = entry.workload, world()
     target = own_target(find_target(blank.backend, blank.target))
     variant = workload.function.variant(
-        blank.backend, blank.layout, blank.offload, target.name, blank.device_memory
+        blank.backend, blank.layout, blank.offload, target.name, blank.device_memory, blank.tuning
     )
     device = variant.setting.device
     has_copies = isinstance(device, DeviceWithMemory)
@@ -146,7 +156,7 @@ def _sample_resident(
         session.ledger.traffic = traffic
         sample(call, Budget(0, 1), session.finish, prepare)  # new buffers are cold
         session.ledger.traffic = None
-        samples = sample(call, bench.budget(_RESIDENT), session.finish, prepare)
+        samples = sample(call, bench.budget(RESIDENT), session.finish, prepare)
         problem.restore(before_writing=overwrite)
         session.keep(arrays)
         prepared[:] = problem.arguments()
@@ -169,7 +179,7 @@ def _total_samples(problem: Problem, variant: Variant[..., Any], bench: Bench) -
         problem.rewind()
         prepared[:] = problem.arguments()
 
-    samples = sample(lambda: variant(*prepared), bench.budget(_WITH_COPIES), prepare=prepare)
+    samples = sample(lambda: variant(*prepared), bench.budget(WITH_COPIES), prepare=prepare)
     problem.restore()
     prepared[:] = problem.arguments()
     last, result = timed(lambda: variant(*prepared))

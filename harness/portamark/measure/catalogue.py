@@ -73,8 +73,12 @@ class Entry:
         return module
 
     @property
+    def values(self) -> list[object]:
+        return list(vars(self._module).values())
+
+    @property
     def declared(self) -> list[Workload]:
-        return [value for value in vars(self._module).values() if isinstance(value, Workload)]
+        return [value for value in self.values if isinstance(value, Workload)]
 
     @property
     def workload(self) -> Workload:

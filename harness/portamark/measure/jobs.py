@@ -12,13 +12,15 @@ from portamark.backends.targets import find_target
 from portamark.coarray.launcher import Launcher
 from portamark.coarray.world import world
 from portamark.errors import UsageError
+from portamark.measure.baselines.declared import Baseline
 from portamark.measure.cases import measure, measured
 from portamark.measure.catalogue import Entry
 from portamark.measure.ceilings import measure_ceilings
 from portamark.measure.on_images import Ending, on_images
 from portamark.measure.provenance import Run, now, of_the_images, scrubbed
 from portamark.measure.workload import Parameters
-from portamark.records.schema import CaseRecord, CeilingRecord, Record, Status
+from portamark.profiles.tuned import Subject, tuned_for
+from portamark.records.schema import GENERATED, CaseRecord, CeilingRecord, Record, Status
 from portamark.records.store import Store
 from portamark.runtime.choices import SOURCE
 from portamark.runtime.granularities import GRANULARITIES, REGION
@@ -31,6 +33,7 @@ class Job:
     path: Path | None = None  # the workload's file
     launcher: Launcher | None = None  # for a case that runs on images of its own
     is_repeat: bool = False  # its case already has a record in this run
+    baseline: Baseline | None = None
 
     def execute(self, store: Store) -> Record:
         blank = self.blank
@@ -45,7 +48,7 @@ class Job:
             record = (
                 self._launched(entry, blank, store)
                 if self.launcher
-                else measure(entry, blank, store)
+                else measure(entry, blank, store, self.baseline)
             )
         store.append(record)
         return record
@@ -98,6 +101,16 @@ class Case:
     offload: str = REGION
     images: int = 1
     device_memory: int | None = None
+    baseline: Baseline | None = None  # which runs in place of the generated code
+
+    @property
+    def subject(self) -> Subject:
+        """What `portamark tune` keeps its parameters under."""
+        problem = self.entry.definition, self.parameters, self.precision
+        return Subject(*problem, self.layout, self.offload)
+
+    def belongs_on(self, target: Target) -> bool:
+        return not self.baseline or self.baseline.runs_on(target)
 
     def why_unsupported(self, backend: str) -> str:
         """Empty if it exists. A case that would only time another again does not."""
@@ -128,6 +141,7 @@ class Case:
         threads: int | None,
         store: Store,
         command: str | None = None,
+        uses_tuning: bool = False,
     ) -> Job:
         """`command` is the site's launcher."""
         reason = self.why_unsupported(target.backend)
@@ -145,7 +159,14 @@ class Case:
             status="unsupported" if reason else "not-run",
             reason=reason,
             source=store.put_text(self.entry.text),
+            implementation=self.baseline.name if self.baseline else GENERATED,
         )
+        if self.baseline:
+            code = store.put_text(self.baseline.text) if self.baseline.path else ""
+            return Job(replace(blank, code=code), self.entry.path, baseline=self.baseline)
+        place = replace(target, device=blank.device)  # a CPU with fewer threads is another device
+        if uses_tuning and (tuning := tuned_for(place, self.subject)) is not None:
+            blank = replace(blank, tuned=True, tuning=tuning)
         if reason or not self.entry.workload.images or (self.images == 1 and not command):
             return Job(blank, self.entry.path)
         if not command:  # so that a failure is marked too

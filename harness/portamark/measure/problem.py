@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,7 @@ from portamark.measure.workload import Inputs, Parameters, Workload
 from portamark.runtime.frames import Array, base_of
 from portamark.runtime.nested import map_arrays
 from portamark.runtime.offload import one_session_only
+from portamark.transform.schedule import is_float_sum
 
 SEED = 2027
 
@@ -75,6 +77,18 @@ class Problem:
     def work(self) -> tuple[int, int]:
         """The bytes and flops of one call, of the whole problem."""
         return self.reference.counts.bytes, self.reference.counts.flops
+
+    def with_serial_sums(self) -> Problem:
+        """For a baseline. A library adds a reduction's terms in long runs, which round more."""
+        terms = [
+            work.iterations / work.launches
+            for each, work in self.reference.counts.loops.items()
+            if any(map(is_float_sum, each.kernel.reductions))
+        ]
+        summed_flops = self._tolerance.summed_flops + max(terms, default=0)
+        problem = copy.copy(self)
+        problem._tolerance = replace(self._tolerance, summed_flops=summed_flops)
+        return problem
 
     def _learn(self, result: Any) -> None:
         """Take the arrays as they are now, and `result`, as right."""

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
+from portamark.backends.device import Device, Target
 from portamark.backends.targets import find_target, offered_target, open_device
 from portamark.errors import UsageError, require_known
 from portamark.runtime.choices import SOURCE, parse_layout
@@ -18,6 +19,7 @@ from portamark.runtime.frames import Array
 from portamark.runtime.granularities import AUTO, GRANULARITIES
 from portamark.runtime.session import Compiled, Joins, Session
 from portamark.runtime.setting import Setting
+from portamark.transform.tuning import Tuning
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -157,6 +159,7 @@ class Offloaded(Joins, Generic[Parameters, Result]):
         offload: str | None = None,
         device: str | int | None = None,
         device_memory: int | None = None,
+        tuning: Mapping[str, int] | None = None,
     ) -> Variant[Parameters, Result]:
         """This function on `cpu`, `opencl`, `cuda` or `auto`. `portamark devices` names devices."""
         parse_layout(layout := layout or SOURCE)
@@ -168,11 +171,17 @@ class Offloaded(Joins, Generic[Parameters, Result]):
                 f'`backend="auto"` chooses the granularity too, so leave out `{offload}`'
             )
         target = offered_target(device) if backend == AUTO else find_target(backend, device)
-        setting = Setting(open_device(target), layout, offload, device_memory, backend == AUTO)
+        opened = _tuned_device(target, Tuning.of(tuning)) if tuning else open_device(target)
+        setting = Setting(opened, layout, offload, device_memory, backend == AUTO)
         return Variant(self, setting)
 
     def resident(self, *arrays: Array) -> contextlib.AbstractContextManager[Resident]:
         return self._default.resident(*arrays)
+
+
+@functools.cache
+def _tuned_device(target: Target, tuning: Tuning) -> Device:
+    return open_device(target).tuned(tuning)
 
 
 def offload(function: Callable[Parameters, Result]) -> Offloaded[Parameters, Result]:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +21,7 @@ class Application:
     """Its arrays are the harness's, less the padding of rows, which keeps Numba's loops scalar."""
 
     def __init__(self, problem: Problem, place: Place, function: Callable[..., Any]) -> None:
-        self._problem, self.place, self._function = _with_serial_sums(problem), place, function
+        self.problem, self.place, self._function = problem.with_serial_sums(), place, function
         self._arrays = list(problem.arrays.values())
         self._plain = {
             id(array): array
@@ -36,7 +34,7 @@ class Application:
         self.fetched: list[Array] = []
 
     def _arguments(self) -> Any:
-        return map_arrays(self._problem.arguments(), lambda array: self._twins[id(array)])
+        return map_arrays(self.problem.arguments(), lambda array: self._twins[id(array)])
 
     def _stage(self, arrays: Iterable[Array]) -> None:
         for array in arrays:
@@ -53,7 +51,7 @@ class Application:
 
     def verified(self) -> tuple[float, float | None]:
         """One call on poisoned inputs: its seconds with the data resident, and its answer."""
-        self._problem.restore()
+        self.problem.restore()
         self._stage(self._arrays)
         self._send(self._arrays)
         arguments, writable = self._arguments(), [a for a in self._arrays if a.flags.writeable]
@@ -68,7 +66,7 @@ class Application:
         for array in writable:
             if (plain := self._plain[id(array)]) is not array:
                 assign(array, plain)
-        return seconds, self._problem.verify(self._as_given(result))
+        return seconds, self.problem.verify(self._as_given(result))
 
     def _as_given(self, result: Any) -> Any:
         given = {id(self._twins[id(array)]): array for array in self._arrays}
@@ -81,7 +79,7 @@ class Application:
         arguments: list[Any] = []
 
         def prepare() -> None:
-            self._stage(changed := self._problem.rewind())
+            self._stage(changed := self.problem.rewind())
             self._send(() if with_copies else changed)
             arguments[:] = self._arguments()
 
@@ -95,17 +93,3 @@ class Application:
 
 def _is_all_poison(array: Array) -> bool:
     return bool((np.ascontiguousarray(array).reshape(-1).view(np.uint8) == POISON).all())
-
-
-def _with_serial_sums(problem: Problem) -> Problem:
-    """A library adds a reduction's terms in long runs, which round more than a tree does."""
-    loops = problem.reference.counts.loops
-    terms = [
-        work.iterations / work.launches
-        for each, work in loops.items()
-        if any(r.op == "+" and r.var.type.is_float for r in each.kernel.reductions)
-    ]
-    lenient, tolerance = copy.copy(problem), problem._tolerance
-    summed_flops = tolerance.summed_flops + max(terms, default=0)
-    lenient._tolerance = replace(tolerance, summed_flops=summed_flops)
-    return lenient

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from portamark import ir
 from portamark.backends.device import Block, Buffer, Device, DeviceWithMemory, Executable, Target
 from portamark.errors import UsageError
 from portamark.ir.types import UINT8, Type
+from portamark.measure.baselines.spelling import spelt
 from portamark.runtime.cooperation import on_behalf
 from portamark.runtime.direct import DirectSession
 from portamark.runtime.frames import Array, address_of
@@ -106,10 +109,16 @@ class DeviceArray:
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.shape))
+        return math.prod(self.shape)
 
     def __len__(self) -> int:
         return self.shape[0]
+
+
+@cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy works it out in Python, which takes as long as a launch."""
+    return dtype.name
 
 
 class Kernels(Place):
@@ -133,6 +142,15 @@ class Kernels(Place):
         grid: Any = ((*groups, 1, 1)[:3], (*threads, 1, 1)[:3])
         executable(Grid(*grid), pointers, args[len(pointers) :])
         self.launches = (self.launches or 0) + 1
+
+    def spelt(self, text: str, dtype: np.dtype[Any], **constants: int | str) -> str:
+        """A kernel's template in this device's language, with `real` as `dtype`."""
+        language = self.target.backend, self.traits.is_gpu
+        return spelt(text, *language, _name_of(dtype), self.lanes(dtype), **constants)
+
+    def lanes(self, dtype: np.dtype[Any]) -> int:
+        """The numbers in a CPU's vector, or in a GPU's widest load."""
+        return min(16, (16 if self.traits.is_gpu else self.traits.vector_bytes) // dtype.itemsize)
 
     def _compile(self, text: str, name: str, args: Sequence[Any]) -> Executable:
         count = sum(type(each) is DeviceArray for each in args)
@@ -158,7 +176,7 @@ class Kernels(Place):
         return values
 
     def _empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
-        size = max(1, int(np.prod(shape)) * dtype.itemsize)
+        size = max(1, math.prod(shape) * dtype.itemsize)
         return DeviceArray(self._device.allocate(size), shape, dtype)
 
     def twin(self, array: Array) -> DeviceArray:

@@ -24,6 +24,7 @@ _MERGES = {
     "min": ("{a}.copy()", "{a}[:] = _np.minimum({a}, {b})"),
     "max": ("{a}.copy()", "{a}[:] = _np.maximum({a}, {b})"),
 }
+_IDENTITIES = {"+": "0", "^": "0", "*": "1"}  # the others may take their first value again
 _EXTREMES = {"min": "min", "max": "max", "and": "min", "or": "max"}
 
 
@@ -39,13 +40,15 @@ def as_prange(loop: Loop, helpers_have_atomics: bool) -> list[ast.stmt]:
         copied = _copied_arrays(loop)
     except _NeedsOrderError:
         return [copy.deepcopy(loop.node)]
-    node = _Reductions(loop.results).visit(copy.deepcopy(loop.node))
+    before, node = _Reductions(loop).of(loop.node)
+    assert isinstance(node.iter, ast.Call)
     if copied:
-        return _in_shares(node, copied)
+        return before + _in_shares(node, copied)
     if len(node.iter.args) < 3:
         node.iter.func = ast.Name("prange", ast.Load())
-        return [node]
-    return _parsed(f"_span = {ast.unparse(node.iter)}\n{_over(node, 'prange(len(_span))')}")
+        return [*before, node]
+    stepped = f"_span = {ast.unparse(node.iter)}\n{_over(node, 'prange(len(_span))')}"
+    return before + _parsed(stepped)
 
 
 def _parsed(text: str) -> list[ast.stmt]:
@@ -122,22 +125,43 @@ def _in_shares(node: ast.For, copied: dict[str, str | None]) -> list[ast.stmt]:
     return _parsed("\n".join([*before, shares, *after]))
 
 
-class _Reductions(ast.NodeTransformer):
-    """Numba knows one spelling of each reduction, and would race on another."""
+def _update(name: str, op: str, value: str) -> ast.stmt:
+    if function := _EXTREMES.get(op):
+        value = f"bool({value})" if op in ("and", "or") else value
+        return _parsed(f"{name} = {function}({name}, {value})")[0]
+    return _parsed(f"{name} {op}= {value}")[0]
 
-    def __init__(self, results: dict[str, str]) -> None:
-        self._results = results
+
+class _Reductions(ast.NodeTransformer):
+    """Numba knows one spelling of a reduction, once in a loop. It races on others, or refuses."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._results = loop.results
+        self._gathered = [name for name in loop.results if loop.stores[name] > 1]
+
+    def of(self, node: ast.For) -> tuple[list[ast.stmt], ast.For]:
+        """What goes before the loop, and the loop. Several updates go through a part of its own."""
+        before, node = [], self.visit(copy.deepcopy(node))
+        for name in self._gathered:
+            op = self._results[name]
+            before += _parsed(f"_first_{name} = {_IDENTITIES.get(op, name)}")
+            opening = _parsed(f"_part_{name} = _first_{name}")
+            node.body = [*opening, *_as_one_trip(node.body), _update(name, op, f"_part_{name}")]
+        return before, node
 
     def visit(self, node: ast.AST) -> Any:
         update = match_update(node) if isinstance(node, ast.stmt) else None
         if not update or (name := ast.unparse(update.target)) not in self._results:
             return self.generic_visit(node)
-        lines = []
-        for term in update.terms:
-            value = ast.unparse(term.value)
-            if function := _EXTREMES.get(update.op):
-                value = f"bool({value})" if update.op in ("and", "or") else value
-                lines.append(f"{name} = {function}({name}, {value})")
-            else:
-                lines.append(f"{name} {update.op}= {'-' * term.subtracted}({value})")
-        return _parsed("\n".join(lines))
+        values = [f"{'-' * term.subtracted}({ast.unparse(term.value)})" for term in update.terms]
+        joined = f"{update.op}({', '.join(values)})" if update.op in ("min", "max") else ""
+        value = joined if joined and len(values) > 1 else f" {update.op} ".join(values)
+        return _update(f"_part_{name}" if name in self._gathered else name, update.op, value)
+
+
+def _as_one_trip(body: list[ast.stmt]) -> list[ast.stmt]:
+    """So that a `continue` still reaches what follows."""
+    if not any(isinstance(node, ast.Continue) for each in body for node in ast.walk(each)):
+        return body
+    text = textwrap.indent("\n".join(map(ast.unparse, body)), "    ")
+    return _parsed(f"for _once in range(1):\n{text}")

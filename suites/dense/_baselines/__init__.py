@@ -1,0 +1,1 @@
+"""Baselines of the dense workloads, each in a file of its workload's name."""

@@ -1,0 +1,1 @@
+"""Baselines of the stencil workloads, each in a file of its workload's name."""

@@ -1,0 +1,1 @@
+"""Baselines of the stream workloads, each in a file of its workload's name."""
