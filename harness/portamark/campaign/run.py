@@ -17,7 +17,7 @@ from portamark.measure.catalogue import Entry, installed
 from portamark.measure.jobs import Case, Job, ceiling_job, scratch_of
 from portamark.measure.provenance import Run
 from portamark.measure.statuses import FULL_DISK
-from portamark.records.schema import MEMORY, CaseRecord, CeilingRecord, Record
+from portamark.records.schema import GENERATED, MEMORY, CaseRecord, CeilingRecord, Record
 from portamark.records.store import Store
 from portamark.runtime.granularities import GRANULARITIES
 
@@ -51,7 +51,7 @@ def plan(
     store: Store,
 ) -> list[Job]:
     """The targets of one problem run one after another, so that drift hits them alike."""
-    pairs = itertools.product(selection.cases(entries), targets)
+    pairs = itertools.product(selection.cases_with_baselines(entries), targets)
     return with_ceilings(run, jobs_of(run, pairs, selection, store), targets)
 
 
@@ -60,8 +60,9 @@ def jobs_of(
 ) -> list[Job]:
     counts: list[int | None] = [*selection.threads] or [None]
     return [
-        case.job(run, target, threads, store, selection.launcher)
+        case.job(run, target, threads, store, selection.launcher, selection.uses_tuning)
         for case, target in pairs
+        if case.belongs_on(target)
         for threads in ([None] if target.is_gpu else counts)
     ]
 
@@ -92,8 +93,8 @@ class _CeilingWatch:
                 self._rates[device] = max(best, record.bytes_per_s[MEMORY])
                 self._caches[device] = max(record.cache_bytes.values(), default=0)
             return None
-        if GRANULARITIES[record.offload].restructures:  # its rate need not be the memory's
-            return None
+        if GRANULARITIES[record.offload].restructures or record.implementation != GENERATED:
+            return None  # its rate need not be the memory's
         rate = (record.bytes or 0) / record.time_s if record.time_s else 0.0
         if not 0 < best < rate or (record.data_bytes or 0) <= 4 * self._caches[device]:
             return None

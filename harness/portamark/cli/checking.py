@@ -13,13 +13,14 @@ from portamark.campaign.selection import Selection
 from portamark.cli import terminal
 from portamark.errors import UsageError
 from portamark.measure import catalogue
+from portamark.measure.jobs import Case
 from portamark.records.schema import BAD_STATUSES
 
 
 def check_command(patterns: list[str], selection: Selection) -> bool:
     """Whether every variant was right."""
     entries = catalogue.select(patterns or ["*"])
-    cases = selection.cases(entries, size="test", every_variant=True)
+    cases = selection.cases_with_baselines(entries, size="test", every_variant=True)
     if len(selection.threads) > 1:
         raise UsageError("`check` takes one count in --threads")
     for count in selection.threads:
@@ -28,7 +29,7 @@ def check_command(patterns: list[str], selection: Selection) -> bool:
     terminal.print_missing(targets.missing)
     emulated = any(target.backend == "cuda" and not target.timed for target in targets.found)
     nvrtc, tally = emulated and nvrtc_is_here(), Counter[str]()
-    verified = Counter(dict.fromkeys((case.offload for case in cases), 0))
+    verified = Counter(dict.fromkeys(map(_kind, cases), 0))
     width = max(len(entry.name) for entry in entries)
     for name, group in itertools.groupby(
         check(cases, targets.found, nvrtc), key=lambda v: v.case.entry.name
@@ -38,7 +39,7 @@ def check_command(patterns: list[str], selection: Selection) -> bool:
         out.print(
             Text.assemble(name.ljust(width), *(_cell(t.name, verdicts) for t in targets.found))
         )
-        verified.update(verdict.case.offload for verdict in verdicts if verdict.status == "ok")
+        verified.update(_kind(verdict.case) for verdict in verdicts if verdict.status == "ok")
         _print_reasons(verdicts, all_of_them=bool(selection.offloads or selection.device_memory))
     out.print(
         "\nVariants: "
@@ -56,6 +57,10 @@ def check_command(patterns: list[str], selection: Selection) -> bool:
     return not tally.keys() & BAD_STATUSES
 
 
+def _kind(case: Case) -> str:
+    return case.baseline.name if case.baseline else case.offload
+
+
 def _cell(target: str, verdicts: list[Verdict]) -> Text:
     statuses = [verdict.status for verdict in verdicts if verdict.target.name == target]
     worst = min(statuses, key=[*BAD_STATUSES, "ok", "unsupported"].index)
@@ -71,6 +76,7 @@ def _print_reasons(verdicts: list[Verdict], all_of_them: bool) -> None:
             reasons.setdefault(verdict.reason, []).append(verdict)
     for reason, (first, *more) in reasons.items():
         case = first.case
-        variant = f"{first.target.name} {case.size} {case.precision} {case.layout} {case.offload}"
+        variant = f"{first.target.name} {case.size} {case.precision} "
+        variant += case.baseline.name if case.baseline else f"{case.layout} {case.offload}"
         variant += f" on {case.images} images" * (case.images > 1)
         terminal.console().print(f"  {variant}{f' and {len(more)} more' * bool(more)}: {reason}")

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 import psutil
+from threadpoolctl import threadpool_limits
 
 from portamark.backends.device import Block, DeviceWithMemory, Target
-from portamark.backends.host import aligned_array
+from portamark.backends.host import aligned_array, usable_cores
 from portamark.backends.targets import find_target, open_device
 from portamark.measure import probes
 from portamark.measure.provenance import scrubbed
@@ -159,6 +160,7 @@ def link_rate(target: Target) -> float | None:
 
 def blas_rates() -> list[Rate]:
     rates = []
+    threadpool_limits(len(usable_cores()))
     for precision in PRECISIONS:
         a, b, c = (ones(_BLAS_ORDER, _BLAS_ORDER, dtype=precision) for _ in range(3))
         best = min(sample(partial(np.matmul, a, b, out=c), Budget(0.05, 3)))

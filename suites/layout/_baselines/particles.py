@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from portamark_suites.layout.particles import DT, GRAVITY  # type: ignore
+from portamark_suites.layout.particles import DT, GRAVITY
 
 import portamark as pm
 

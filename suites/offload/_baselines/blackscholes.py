@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from portamark_suites.offload.blackscholes import RATE, VOLATILITY  # type: ignore
+from portamark_suites.offload.blackscholes import RATE, VOLATILITY
 from scipy.special import ndtr
 
 import portamark as pm

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from portamark_suites.offload.convolution import FRAME, TAPS  # type: ignore
+from portamark_suites.offload.convolution import FRAME, TAPS
 
 import portamark as pm
 

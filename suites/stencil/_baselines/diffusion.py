@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from portamark_suites.stencil.diffusion import RATE  # type: ignore
+from portamark_suites.stencil.diffusion import RATE
 
 import portamark as pm
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from portamark_suites.stencil.fdtd2d import ELECTRIC, MAGNETIC  # type: ignore
+from portamark_suites.stencil.fdtd2d import ELECTRIC, MAGNETIC
 
 import portamark as pm
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from portamark_suites.stencil.heat3d import KEPT, RATE  # type: ignore
+from portamark_suites.stencil.heat3d import KEPT, RATE
 
 import portamark as pm
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from portamark_suites.stencil.himeno import OMEGA  # type: ignore
+from portamark_suites.stencil.himeno import OMEGA
 
 import portamark as pm
 

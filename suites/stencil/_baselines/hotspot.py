@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from portamark_suites.stencil.hotspot import AMBIENT, GX, GY, GZ, STEP  # type: ignore
+from portamark_suites.stencil.hotspot import AMBIENT, GX, GY, GZ, STEP
 
 import portamark as pm
 

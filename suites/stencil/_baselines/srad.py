@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from portamark_suites.stencil.srad import STEP  # type: ignore
+from portamark_suites.stencil.srad import STEP
 
 import portamark as pm
 

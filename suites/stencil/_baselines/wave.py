@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from portamark_suites.stencil.wave import C0, C1, C2, C3, C4, REACH  # type: ignore
+from portamark_suites.stencil.wave import C0, C1, C2, C3, C4, REACH
 
 import portamark as pm
 

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
+from portamark.backends import host
 from portamark.backends.device import Target
 from portamark.backends.targets import find_target, open_device, own_target
 from portamark.measure.baselines.application import Application
@@ -48,6 +51,7 @@ class Runner:
     def verified(self, each: Iterable[Problem]) -> Application:
         """On the last of these problems, once it has passed them all."""
         for problem in each:
+            threadpool_limits(len(host.usable_cores()))  # BLAS counted them before `--threads`
             application = Application(problem, self.place, self._function)
             application.verified()
         return application
