@@ -15,6 +15,7 @@ from portamark.backends.cuda import gpu
 from portamark.backends.cuda.driver import DEVICE_TO_HOST, HOST_TO_DEVICE
 from portamark.backends.cuda.emulator import EmulatorDriver
 from portamark.backends.device import Block, Target
+from portamark.measure.catalogue import select
 
 EXCHANGE = """
 extern "C" __global__ void exchange(int *a) {
@@ -62,10 +63,27 @@ def kernels_of_other_tests():
 def test_nvrtc_compiles_without_warnings_or_spills(emulator, cupy):
     for f, *args in kernels_of_other_tests():
         for build in run(f, emulator, *args)[1]:
-            cubin, log = gpu.compile_cubin(build.text, "80", "--ptxas-options=-v")
+            cubin, log = gpu.compile_without_spills(build.text, "80")
             assert cubin.startswith(b"\x7fELF")
             assert "warning" not in log
-            assert set(re.findall(r"(\d+) bytes spill", log)) <= {"0"}
+            assert not gpu.spilled_bytes(log)
+
+
+@pytest.mark.parametrize("entry", select(["*"]), ids=lambda entry: entry.name)
+def test_no_workload_spills(entry, emulator, cupy):
+    """In its widest precision, which needs the most registers."""
+    workload = entry.workload
+    dtype = np.dtype(max(workload.precisions)).type
+    arguments = workload.inputs(np.random.default_rng(0), dtype, **workload.sizes["test"])
+    variant = workload.function.variant(device=emulator, offload="region")
+    with variant.resident() as block:
+        variant(*arguments)
+    texts = {b.text for b in block.session.ledger.builds if b.device is variant.setting.device}
+    assert texts
+    for text in texts:
+        log = gpu.compile_without_spills(text, "90")[1]
+        assert "0 bytes spill" in log
+        assert not gpu.spilled_bytes(log)
 
 
 def exchanged(barrier):

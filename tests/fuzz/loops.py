@@ -1,5 +1,6 @@
 """One random directive loop. It has no race, and its result does not depend on any order."""
 
+import re
 from dataclasses import replace
 
 from fuzz.values import EXACT, SMALL, Counter, Expressions, Value, either, product, summed
@@ -52,7 +53,7 @@ class LoopWriter:
         if self.choose.chance(4):
             body += self.inner_product()
         body += self.store()
-        used = [n for n in self.values.arrays if "{" not in n and f"{n}[" in "".join(body)]
+        used = [n for n in self.values.arrays if re.search(rf"\b{re.escape(n)}\[", " ".join(body))]
         if used and self.choose.chance(4):
             body.insert(0, f"# pragma acc cache({self.choose.one(*used)})")
         return self._nest(body)

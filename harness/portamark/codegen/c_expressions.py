@@ -28,7 +28,7 @@ _MATH = {name + suffix for name in (*EXACT_MATH, *LIBRARY_MATH, "fabs") for suff
 _RESERVED = re.compile(
     r"[A-Z][A-Z\d_]+[A-Z\d]"  # may be a macro
     r"|(bool|u?char|u?short|u?int|u?long|half|float|double|quad|vload|vstore)\d+(x\d+)?"
-    r"|\w+_(t|eq|cast|assert|local|await|return|yield|u?int\d+|float\d+)(x\d+)?"
+    r"|(u?int|float)\d+x\d+|\w+_(t|eq|cast|assert|local|await|return|yield|u?int\d+|float\d+)(x\d+)?"
     r"|(get|convert|atom|atomic|as|cl|cles|M|CLK)_\w+|atomic[A-Z]\w+"
 )
 _SYMBOLS = {"and": "&&", "or": "||"}
@@ -48,7 +48,20 @@ class CExpressions(Printer):
         """A vector of booleans is one of ints, each 0 or -1."""
         if kind.lanes == 1:
             return self.dialect.types[kind.name]
-        return f"{self.dialect.types['int32' if kind.is_bool else kind.name]}{kind.lanes}"
+        element = self.dialect.types["int32" if kind.is_bool else kind.name]
+        if self.dialect.has_vectors:
+            return f"{element}{kind.lanes}"
+        name = f"{kind.name}x{kind.lanes}"
+        fields = ", ".join(f"s{lane}" for lane in range(kind.lanes))
+        self.helpers[name] = (
+            f"struct alignas({kind.size * kind.lanes}) {name} {{ {element} {fields}; }};"
+        )
+        return name
+
+    def whole(self, array: ir.Array, offset: ir.Expr, kind: ir.Type, qualifier: str = "") -> str:
+        """An aligned vector in memory."""
+        spelt = f"{self.dialect.memory}{qualifier}{self.type_name(kind)}"
+        return f"*({spelt} *)({self.pointer(array, offset)})"
 
     def word(self, kind: ir.Type) -> str:
         return self.type_name(UINT64 if kind.size == 8 else UINT32)
@@ -105,6 +118,8 @@ class CExpressions(Printer):
                 return self.name(node)
             case ir.Load(array, (offset,), 1):
                 return f"{self.name(array)}[{self.expression(offset)}]"
+            case ir.Load(array, (offset,), aligned=True):
+                return self.whole(array, offset, node.type, "const ")
             case ir.Load(array, (offset,)) if offset.type.lanes > 1:
                 return self.call(self.lane_by_lane("pick", node.type), self.name(array), offset)
             case ir.Load(array, (offset,), _, _, step) if step:
@@ -214,6 +229,11 @@ class CExpressions(Printer):
                 return self.call(helper, *args)
             case "shuffle_down", _:
                 return self.call("__shfl_down_sync", "0xffffffffU", *args)
+            case "lane", (vector, ir.Const(lane)):
+                return f"{self.operand(vector)}.s{lane}"
+            case "packed", _:
+                parts, spelt = ", ".join(map(self.expression, args)), self.type_name(node.type)
+                return f"({spelt})({parts})" if dialect.has_vectors else f"{spelt}{{{parts}}}"
             case "any", _:
                 return self.call("any", *args)
             case "ramp", (first,):

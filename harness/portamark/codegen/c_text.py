@@ -71,6 +71,8 @@ class _CPrinter(CExpressions):
             text = self._statement(statement, declared)
             if isinstance(statement, ir.For | ir.Forever) and _branches_set_flags(statement.body):
                 text = [*self.dialect.before_flag_loops, *text]
+            if isinstance(statement, ir.For) and statement.rolled:
+                text = [*self.dialect.before_rolled_loops, *text]
             for var in new:
                 if isinstance(statement, ir.Assign) and _key(var) == _key(statement.target):
                     text[0] = f"{self.type_name(var.type)} {text[0]}"
@@ -120,6 +122,8 @@ class _CPrinter(CExpressions):
                 return self._simple(ir.Assign(target, wrapping(combine(op, target, value))))
             case ir.Store(array, (offset,), value) if value.type.lanes == 1:
                 return f"{self.name(array)}[{self.expression(offset)}] = {self.expression(value)}"
+            case ir.Store(array, (offset,), ir.Call("packed") as value):
+                return f"{self.whole(array, offset, value.type)} = {self.expression(value)}"
             case ir.Store(array, (offset,), value, mask, _, step) if extra := step or mask:
                 helper = self.lane_by_lane("scatter" if step else "store_masked", value.type)
                 return self.call(helper, self.pointer(array, offset), value, extra)

@@ -18,6 +18,8 @@ class Dialect:
     shared_memory: str  # qualifies a pointer to that
     types: Mapping[str, str]
     before_flag_loops: tuple[str, ...]  # above a loop in which a branch decides a boolean
+    before_rolled_loops: tuple[str, ...]
+    has_vectors: bool  # otherwise a wide load is of a struct
     long_suffix: str
     float32_suffix: str  # of mathematical functions
     infinity: str
@@ -50,6 +52,8 @@ CUDA = Dialect(
     | {"int8": "signed char", "uint8": "unsigned char", "uint16": "unsigned short"}
     | {"uint32": "unsigned", "int64": "long long", "uint64": "unsigned long long"},
     before_flag_loops=(),
+    before_rolled_loops=("#pragma unroll 1",),
+    has_vectors=False,
     long_suffix="LL",
     float32_suffix="f",
     infinity="__int_as_float(0x7f800000)",
@@ -85,6 +89,8 @@ OPENCL = Dialect(
     | {"uint32": "uint", "int64": "long", "uint64": "ulong"},
     # Intel's loop vectoriser crashes on some of them, even if the booleans are declared `int`.
     before_flag_loops=("#pragma clang loop vectorize(disable)",),
+    before_rolled_loops=(),
+    has_vectors=True,
     long_suffix="L",
     float32_suffix="",
     infinity="INFINITY",

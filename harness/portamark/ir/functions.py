@@ -9,6 +9,7 @@ Besides the mathematical ones below, with C's names and float arguments:
     cycled(i, n)              i % n, with no division if i is within a period of 0:n
     keep_scalar()             stops the backend's compiler from vectorising the loop around it
     columns(a, b, ...)        a `Store`'s value: each lane's elements, side by side
+    lane(vector, k), packed(a, b, ...)    for a GPU's wide loads; a packed `Store` is aligned
     slid(column, steps, period, offset)   before there are lanes: see `transform.sliding`
     slide(a, b, steps, period, offset)    lane k is element (steps * k + offset) // period of a, b
     ramp(start)               start, start + 1, ... across the lanes

@@ -99,6 +99,7 @@ class Load(Node):
     mask: Expr | None = None
     step: Expr | None = None
     column: tuple[int, int] | None = None  # each lane has a row: which element of it, and its width
+    aligned: bool = False  # to the size of all its lanes
 
     @property
     def type(self) -> Type:
@@ -305,6 +306,7 @@ class For(Node):
     range: Range
     body: Block
     order: Literal["unstated", "independent", "sequential"] = "unstated"
+    rolled: bool = False  # unrolling it would only take a GPU's registers
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations_with_replacement
 
@@ -10,6 +11,12 @@ from portamark.analysis.dependence import stay_apart
 from portamark.analysis.flow import Flow
 from portamark.ir.functions import CARRIED, READ, combine
 from portamark.ir.walk import contains, rewrite
+
+
+def commute(accesses: Sequence[ir.Load | ir.Store | ir.Atomic]) -> bool:
+    """Whether all are updates with one operator, which may be gathered in any order."""
+    operators = [a.op for a in accesses if isinstance(a, ir.Atomic) and a.is_plain_update]
+    return len(operators) == len(accesses) and len(set(operators)) == 1
 
 
 def unguarded(atomic: ir.Atomic) -> ir.Block:

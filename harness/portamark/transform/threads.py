@@ -1,13 +1,15 @@
 """The mapping for GPUs: neighbouring threads take neighbouring elements.
 
-Each thread strides over the grid, so a launch of any size fits the device's limits, and one with
-a reduction can use few groups. A group reduces by shuffles, if it can, then in shared memory.
+The first of `transform.gpu`'s mappings that fits the loop is taken. In each, groups stride over the
+work, so a launch of any size fits the device's limits, and one with a reduction can use few groups.
+A group reduces by shuffles, if it can, then in shared memory.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 
 from portamark import ir
 from portamark.analysis.flow import Flow
@@ -15,34 +17,49 @@ from portamark.analysis.strides import memory_order
 from portamark.ir import build
 from portamark.ir.functions import combine
 from portamark.ir.types import INT32
-from portamark.ir.walk import contains, find
+from portamark.ir.walk import contains, find, memory_accesses
 from portamark.transform.checks import exactly
-from portamark.transform.schedule import (
-    Axis,
-    Grid,
-    Schedule,
-    Traits,
-    place,
-    start,
-    widen_sums,
-    widened,
-)
+from portamark.transform.gpu.bins import Bins, with_bins
+from portamark.transform.gpu.elements import one_by_one, wide
+from portamark.transform.gpu.nest import BARRIER, Mapping, Nest, halvings, numbered, spelt_out
+from portamark.transform.gpu.products import products
+from portamark.transform.gpu.rows import rows
+from portamark.transform.gpu.stencils import marching, shared_tiles
+from portamark.transform.schedule import Grid, Schedule, Traits, start, widen_sums, widened
 
 _MAX_GROUPS = (2**22, 65535, 65535)  # CUDA's limits, and 32-bit work sizes in OpenCL
-_MAX_DEPTH = 64  # threads along z
-_ROW_THREADS = 64
 _REDUCING_GROUPS_PER_UNIT = 16
-_BARRIER = ir.Effect(ir.Call("barrier", (), INT32))
+_SHARED_BYTES = 32 * 1024  # what OpenCL promises
+_LEAST_BIN_BYTES = 1024
 
 
 class Threads(Schedule):
     def __init__(self, flow: Flow, proved: Collection[int], traits: Traits) -> None:
         super().__init__(flow, proved, traits)
-        self.group_size = traits.group_size
         self._order = memory_order(flow)[::-1]  # x first; the axes past y share z
         self._wide = traits.float64 and contains(self.body, ir.For, ir.Forever)
-        name = self.axes[self._order[0]].loop.var.name.partition("#")[0]
-        self.notes.append(f"consecutive threads run along `{name}`, {self.group_size} to a group")
+        # Without shuffles, each thread has a slot of up to 8 bytes for each reduction.
+        slot_bytes, self.group_size = 8 * len(self.reductions), traits.group_size
+        while self.group_size // traits.warp * slot_bytes > _SHARED_BYTES // 2:
+            self.group_size //= 2
+        axes = [self.axes[position] for position in self._order]
+        nest = Nest(
+            axes,
+            spelt_out((*(each for axis in axes for each in axis.prologue), *self.indexed)),
+            replace(traits, group_size=self.group_size),
+            _SHARED_BYTES - self.group_size // traits.warp * slot_bytes,
+            self.kernel.cached,
+            {reduction.var.name for reduction in self.reductions},
+        )
+        self._mapping, self._bins = _mapped(nest), Bins(nest)
+        room = nest.shared_bytes - _shared_bytes(self._mapping.body)
+        if room >= _LEAST_BIN_BYTES and (bins := with_bins(nest, room)).note:
+            left = nest.shared_bytes - _shared_bytes(bins.opening)
+            self._mapping, self._bins = _mapped(replace(bins.nest, shared_bytes=left)), bins
+        along = f"consecutive threads run along `{nest.label(0)}`, {self.group_size} to a group"
+        self.notes += filter(
+            None, (along * (not self._mapping.shares_rows), self._mapping.note, self._bins.note)
+        )
 
     def _accumulator(self, reduction: ir.Reduction) -> ir.Var:
         return widened(reduction) if self._wide else reduction.var
@@ -51,19 +68,15 @@ class Threads(Schedule):
         return self._accumulator(reduction).type
 
     def thread_body(self) -> ir.Block:
-        axes = [self.axes[position] for position in self._order]
-        block = widen_sums(self.body) if self._wide else self.body
-        for dimension, axis in enumerate(axes if len(axes) <= 3 else axes[:2]):
-            block = _strided(dimension, axis.counter, axis.start, axis.stop, block)
-        if len(axes) > 3:
-            block = _shared_dimension(axes[2:], block)
+        block = widen_sums(self._mapping.body) if self._wide else self._mapping.body
+        block = (*self._bins.opening, *block, *self._bins.closing)
         if not self.reductions:
             return block
         member = build.counter("member.")
         return (
             *(start(reduction, self._accumulator(reduction)) for reduction in self.reductions),
             *block,
-            ir.Assign(member, _numbered("thread")),
+            ir.Assign(member, numbered("thread")),
             *(each for reduction in self.reductions for each in self._reduce(reduction, member)),
         )
 
@@ -79,7 +92,7 @@ class Threads(Schedule):
             return combine(reduction.op, build.cast(left, var.type), build.cast(right, var.type))
 
         block: list[ir.Stmt] = []
-        for distance in _halvings(warp):
+        for distance in halvings(warp):
             other = ir.Call(
                 "shuffle_down", (build.cast(var, carried), build.integer(distance)), carried
             )
@@ -93,65 +106,31 @@ class Threads(Schedule):
             leads = ir.Store(shared, (build.binary(">>", member, warp.bit_length() - 1),), share)
             leads = ir.If(build.binary("==", build.binary("&", member, warp - 1), 0), (leads,))
         block.append(leads)
-        for distance in _halvings(self.group_size // warp):
+        for distance in halvings(self.group_size // warp):
             pair = ir.Load(shared, (member,)), ir.Load(shared, (build.add(member, distance),))
             step = ir.Store(shared, (member,), build.cast(merged(*pair), carried))
-            block += [_BARRIER, ir.If(build.binary("<", member, distance), (step,))]
+            block += [BARRIER, ir.If(build.binary("<", member, distance), (step,))]
         result = build.cast(ir.Load(shared, (build.ZERO,)), var.type)
-        handed = self.hand_in(reduction, result, _numbered("group"))
+        handed = self.hand_in(reduction, result, numbered("group"))
         # Thread 0 reads only its own store, but Intel's CPU compiler goes wrong with no barrier.
-        return (*block, _BARRIER, ir.If(build.binary("==", member, 0), (handed,)))
+        return (*block, BARRIER, ir.If(build.binary("==", member, 0), (handed,)))
 
     def shape(self, trips: list[int], data_bytes: int) -> tuple[Grid, dict[str, int]]:
-        trips = [*(trips[position] for position in self._order), 1, 1]
-        extents = (trips[0], trips[1], math.prod(trips[2:]))
-        across = min(_ROW_THREADS, self.group_size, _power_of_two(extents[0]))
-        down = min(self.group_size // across, _power_of_two(extents[1]))
-        deep = min(self.group_size // (across * down), _power_of_two(extents[2]), _MAX_DEPTH)
-        threads = (self.group_size // (down * deep), down, deep)
-        spare = self.traits.units * _REDUCING_GROUPS_PER_UNIT if self.reductions else 2**62
+        wanted, threads, values = self._mapping.shape([trips[k] for k in self._order], data_bytes)
+        gathers = self.reductions or self._bins.note
+        spare = self.traits.units * _REDUCING_GROUPS_PER_UNIT if gathers else 2**62
         groups = []
-        for extent, count, most in zip(extents, threads, _MAX_GROUPS, strict=True):
-            groups.append(min(-(-extent // count), most, spare))
+        for count, most in zip(wanted, _MAX_GROUPS, strict=True):
+            groups.append(min(count, most, spare))
             spare //= groups[-1]
-        return Grid((groups[0], groups[1], groups[2]), threads), {}
+        return Grid((groups[0], groups[1], groups[2]), threads), dict(values)
 
 
-def _strided(dimension: int, var: ir.Var, low: ir.Expr, high: ir.Expr, body: ir.Block) -> ir.Block:
-    size = place("threads", dimension)
-    first = build.add(
-        low, build.multiply(place("group", dimension), size), place("thread", dimension)
-    )
-    return (build.loop(var, first, high, body, build.multiply(place("groups", dimension), size)),)
+def _mapped(nest: Nest) -> Mapping:
+    found = (mapping(nest) for mapping in (products, rows, shared_tiles, marching, wide))
+    return next(filter(None, found), None) or one_by_one(nest)
 
 
-def _shared_dimension(axes: list[Axis], body: ir.Block) -> ir.Block:
-    point = build.counter("point.")
-    rest: ir.Expr = point
-    count: ir.Expr = build.ONE
-    counters = []
-    for axis in axes:
-        trips = axis.parameter("trips")
-        counters.append(
-            ir.Assign(axis.counter, build.add(axis.start, build.binary("%", rest, trips)))
-        )
-        rest, count = build.binary("//", rest, trips), build.multiply(count, trips)
-    return _strided(2, point, build.ZERO, count, (*counters, *body))
-
-
-def _numbered(kind: str) -> ir.Expr:
-    """A thread's number in its group, or a group's in the launch."""
-    number = place(kind, 2)
-    for dimension in (1, 0):
-        number = build.add(
-            build.multiply(number, place(f"{kind}s", dimension)), place(kind, dimension)
-        )
-    return number
-
-
-def _halvings(count: int) -> list[int]:
-    return [count >> shift for shift in range(1, count.bit_length())]
-
-
-def _power_of_two(at_least: int) -> int:
-    return 1 << (at_least - 1).bit_length()
+def _shared_bytes(body: ir.Block) -> int:
+    arrays = {access.array for access in memory_accesses(body) if access.array.shared}
+    return sum(math.prod(array.shape or ()) * array.type.size for array in arrays)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from portamark.backends.device import Block, Buffer, Event, Target
 from portamark.cache import cached
 from portamark.errors import UnavailableError
 
+_VERBOSE = "--ptxas-options=-v"
 _HOW_TO_GET = (
     "install Portamark's extra `cuda12` or `cuda13`, whichever your NVIDIA driver supports"
 )
@@ -52,9 +54,22 @@ def compile_cubin(text: str, architecture: str, *options: str) -> tuple[bytes, s
         nvrtc.destroyProgram(program)
 
 
+def spilled_bytes(log: str) -> int:
+    return max(map(int, re.findall(r"(\d+) bytes spill", log)), default=0)
+
+
+def compile_without_spills(text: str, architecture: str) -> tuple[bytes, str]:
+    """ptxas spills a few registers to fit more blocks in, unless it is told that one will do."""
+    cubin, log = compile_cubin(text, architecture, _VERBOSE)
+    roomy = re.sub(r"(__launch_bounds__\(\d+)\)", r"\1, 1)", text)
+    if spilled_bytes(log) and roomy != text:
+        return compile_cubin(roomy, architecture, _VERBOSE)
+    return cubin, log
+
+
 def cached_cubin(text: str, architecture: str) -> bytes:
     key = (text, architecture, nvrtc_version())
-    return cached("cuda", key, lambda: compile_cubin(text, architecture)[0])
+    return cached("cuda", key, lambda: compile_without_spills(text, architecture)[0])
 
 
 def discover() -> list[Target]:
