@@ -345,7 +345,7 @@ NESTS: dict[Any, tuple[int, str]] = {
 
 def arguments(letters: str, n: int) -> list[Array]:
     rng = np.random.default_rng(n)
-    make = {
+    make: dict[str, Any] = {
         "v": lambda: rng.random(n),
         "s": lambda: rng.random(n) / (2 * n),  # small, so that its Toeplitz matrix is definite
         "M": lambda: rng.random((n, n)),

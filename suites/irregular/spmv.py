@@ -89,4 +89,5 @@ workload = pm.Workload(
         "large": {"n": 1_500_000, "per_row": 24},
         "huge": {"n": 40_000_000, "per_row": 24},
     },
+    from_file=from_file,
 )

@@ -10,7 +10,7 @@ from portamark.analysis.counts import flops
 from portamark.ir import build
 from portamark.ir.functions import LANE_MATH
 from portamark.ir.types import INT
-from portamark.ir.walk import assigned_in, find, names_in, substitute, walk
+from portamark.ir.walk import assigned_in, contains, find, names_in, substitute, walk
 from portamark.transform.columns import fields_by_records, loaded_row, stored_rows
 from portamark.transform.lanes import Lanes
 from portamark.transform.reach import Adjacent, Scattered, Stepped, Straddling
@@ -43,6 +43,8 @@ def field_counters(lanes: Lanes) -> set[str]:
 def pays(lanes: Lanes, transposes: bool) -> bool:
     moving = [access for access in _accesses(lanes.body) if lanes.varies(access.index[0])]
     reaches = {access: lanes.reach(access) for access in moving}
+    if lanes.diverges and contains(lanes.body, ir.Forever):
+        return True  # scalar code would wait for each miss, and mispredict each exit
     if all(isinstance(each, Adjacent | Straddling) for each in reaches.values()):
         return True
     stepped = [access for access in moving if isinstance(reaches[access], Stepped) and transposes]

@@ -1,16 +1,17 @@
 """Running neighbouring iterations of a parallel loop in the lanes of a vector.
 
-Branches become masks, and inner loops with the same bounds in every lane stay loops. Elements that
-are not adjacent are gathered, where enough arithmetic pays for it. A body with `while`, atomics or
-rarer library calls is left to the backend's own compiler.
+Branches become masks, and an inner loop goes on until its last lane has left it. Elements that are
+not adjacent are gathered, where enough arithmetic pays for it. A body with rarer library calls is
+left to the backend's own compiler.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
 from portamark import ir
+from portamark.analysis.flow import jumps
 from portamark.ir import build
 from portamark.ir.functions import EXACT_MATH, FAULT, LANE_MATH, identity
 from portamark.ir.walk import (
@@ -26,6 +27,8 @@ from portamark.ir.walk import (
 )
 from portamark.transform.addressing import is_bytewise, unblocked
 from portamark.transform.checks import FAILED
+from portamark.transform.lane_checks import CHECKS, tested
+from portamark.transform.loops import bounds, changed_in, is_fixed, is_lazy
 from portamark.transform.reach import (
     Adjacent,
     Reach,
@@ -34,8 +37,9 @@ from portamark.transform.reach import (
     Straddling,
     blocks_in,
 )
+from portamark.transform.serial import by_lane
 from portamark.transform.sliding import Window, between
-from portamark.transform.variation import Variation
+from portamark.transform.variation import Variation, diverges
 
 _LANE_CALLS = EXACT_MATH | LANE_MATH | {"min", "max", "abs"}
 _LINE = 64  # bytes
@@ -68,10 +72,27 @@ class _Mask:
 class Lanes(Variation):
     """The vector form of a flat loop body. `masks`: whether the device can mask memory accesses."""
 
-    def __init__(self, var: ir.Var, body: ir.Block, count: int, masks: bool) -> None:
+    def __init__(
+        self,
+        var: ir.Var,
+        body: ir.Block,
+        count: int,
+        masks: bool,
+        scratch: Collection[str] = (),
+        reductions: Collection[str] = (),
+    ) -> None:
+        """`scratch` names the local arrays that iterations share."""
         super().__init__(var, body, count)
-        self._masks, self._serial = masks, 0
+        self._masks, self._serial, self._scratch = masks, 0, {FAULT.name, *scratch}
+        self._live: list[ir.Var] = []  # for each loop around the statement, the lanes still in it
+        plain = tuple(each for each in body if isinstance(each, ir.Assign) and not is_lazy(each))
+        self._needs_no_mask = {
+            load for load in find(plain, ir.Load) if is_fixed(load.index, changed_in(body))
+        }
         self._before: list[ir.Stmt] = []  # what the statement at hand needs done first
+        # A reduction is assigned only where it is tested for overflow.
+        self._tested = {e.target.name for e in find(body, ir.Assign)} & {*reductions}
+        self.diverges = any(map(diverges, walk(body)))
         self._refuse_what_has_no_lanes()
         self.window = Window(var, body, count)
         if count == self.window.period:
@@ -97,17 +118,28 @@ class Lanes(Variation):
     def _refuse_what_has_no_lanes(self) -> None:
         for node in walk(self.body):
             match node:
-                case ir.Forever() | ir.Break() | ir.Continue():
-                    raise NotVectorisedError("it has `while`, `break` or `continue`")
-                case ir.Atomic():
-                    raise NotVectorisedError("it has an atomic update")
-                case ir.Load(array) | ir.Store(array) if array.shape:
+                case ir.Continue():
+                    raise NotVectorisedError("it has `continue`")
+                case ir.Atomic() if not node.is_plain_update or is_bytewise(node.array):
+                    raise NotVectorisedError("the order of its atomics can be seen")
+                case ir.Load(array) | ir.Store(array) if (
+                    array.shape and array.name not in self._scratch
+                ):
                     raise NotVectorisedError("it has a local array")
                 case ir.Load(array) | ir.Store(array) if is_bytewise(array):
                     raise NotVectorisedError("its records are packed, so fields are not aligned")
 
     def widened(self, var: ir.Var) -> ir.Var:
         return ir.Var(var.name, var.type.with_lanes(self.count))
+
+    def whole(self, streaming: ir.Var | None = None) -> ir.Block:
+        """The body with every lane on."""
+        return (*self._begin(), *self._block(self.body, _Mask(), streaming))
+
+    def plain_loop(self, start: ir.Expr, stop: ir.Expr) -> ir.Block:
+        """The loop over `start:stop`, with no streaming stores."""
+        self.streamed = []
+        return self.loop(start, stop, build.counter("unused."), self.body, lambda body: body)
 
     def loop(
         self,
@@ -132,11 +164,13 @@ class Lanes(Variation):
         is_last = build.binary(">", build.add(var, reach), stop)
         inside = ir.Forever((ir.If(is_last, (ir.Break(),)), *whole, ir.Assign(var, after)))
         gathers = sum(isinstance(self.reach(a), Stepped) for a in memory_accesses(self.body))
-        if window or (self._masks and gathers <= _MAX_MASKED_GATHERS):
+        if window or (self._masks and (self.diverges or gathers <= _MAX_MASKED_GATHERS)):
             mask = ir.Var("inside#edge", build.TRUE.type.with_lanes(count))
             masked = (*self._begin(), *self._block(self.body, _Mask(mask), None))
             test = ir.Assign(mask, between(var, start, stop, count))
             partial = window.step((test, *masked), (start, stop))
+            if self.diverges and not window:  # its loops are masked anyway
+                return (build.loop(var, self._aligned(start), stop, partial, count),)
         else:
             lane = build.counter(f"{var.name}#edge")
             first = ir.Call("max", (var, start), var.type)
@@ -157,7 +191,10 @@ class Lanes(Variation):
         """Whether an iteration can be repeated, from any position, to no effect."""
         loaded = {load.array.name for load in find(self.body, ir.Load)}
         return not (
-            self._in_blocks or contains(self.body, ir.Reduce) or loaded & written_in(self.body)
+            self._in_blocks
+            or contains(self.body, ir.Reduce, ir.Atomic)
+            or self._tested
+            or loaded & written_in(self.body)
         )
 
     def _overlapping(
@@ -206,7 +243,8 @@ class Lanes(Variation):
         """A masked assignment keeps the other lanes, so they need a value first."""
         blended = (
             assignment.target
-            for branch in find(self.body, ir.If)
+            for branch in walk(self.body)
+            if isinstance(branch, ir.If) or diverges(branch)
             for assignment in find(branch, ir.Assign)
             if assignment.target.name not in self._once and self._stride(assignment.target) is None
         )
@@ -221,8 +259,11 @@ class Lanes(Variation):
     def _block(self, block: ir.Block, mask: _Mask, streaming: ir.Expr | None) -> ir.Block:
         done: list[ir.Stmt] = []
         outer, self._before = self._before, done
-        for statement in block:
+        for position, statement in enumerate(block, start=1):
             done += list(self._statement(statement, mask, streaming))
+            if jumps((statement,), ir.Break) and block[position:]:
+                done.append(ir.If(_any(mask), self._block(block[position:], mask, streaming)))
+                break
         self._before = outer
         return tuple(done)
 
@@ -233,6 +274,19 @@ class Lanes(Variation):
 
     def _statement(self, node: ir.Stmt, mask: _Mask, streaming: ir.Expr | None) -> ir.Block:
         match node:
+            case ir.Assign(total, ir.Call(_, (_, term, code)) as call) if (
+                total.name in self._tested
+            ):
+                return self._by_lane(
+                    (term,), mask, lambda x: ir.Assign(total, replace(call, args=(total, x, code)))
+                )
+            case ir.Atomic(op, array, index, value):
+                operands = (*unblocked(index), value)
+                return self._by_lane(operands, mask, lambda at, x: ir.Atomic(op, array, (at,), x))
+            case ir.If(condition, (ir.Break(),), ()):
+                return self._leave(mask.given(self._vector(condition, mask)))
+            case ir.Break():
+                return self._leave(mask)
             case ir.Assign(target, value) if self._stride(target) is None:
                 value, wide = self._vector(value, mask), self.widened(target)
                 if mask.branch is not None and target.name not in self._once:
@@ -250,11 +304,38 @@ class Lanes(Variation):
                 return (ir.If(condition, *sides),)
             case ir.If():
                 return self._diverge(node, mask)
-            case ir.For(loop, body):
-                if any(self._stride(bound) != 0 for bound in (loop.start, loop.stop, loop.step)):
-                    raise NotVectorisedError("an inner loop's bounds differ between iterations")
+            case ir.For(span) if any(map(self.varies, bounds(span))):
+                raise NotVectorisedError("an inner loop's bounds differ between iterations")
+            case ir.For() | ir.Forever() if diverges(node):
+                return self._until_all_left(node, mask)
+            case ir.For(body=body) | ir.Forever(body):
                 return (replace(node, body=self._block(body, mask, streaming)),)
         return (node,)
+
+    def _until_all_left(self, loop: ir.For | ir.Forever, mask: _Mask) -> ir.Block:
+        live = self._held("live", self._spread(build.TRUE) if mask.lanes is None else mask.lanes)
+        self._live.append(live)
+        inner = _Mask(mask.edge, live)
+        body = self._block(loop.body, inner, None)
+        self._live.pop()
+        return (replace(loop, body=(ir.If(build.negated(_any(inner)), (ir.Break(),)), *body)),)
+
+    def _leave(self, mask: _Mask) -> ir.Block:
+        if not self._live or mask.branch is None:
+            raise NotVectorisedError("it has `break`")
+        live = self._live[-1]
+        return (ir.Assign(live, ir.Binary("&", live, ir.Unary("not", mask.branch))),)
+
+    def _by_lane(
+        self, operands: tuple[ir.Expr, ...], mask: _Mask, step: Callable[..., ir.Stmt]
+    ) -> ir.Block:
+        """The last operand is a value, which needs no lanes if it is a constant."""
+        *rest, last = operands
+        if rest and isinstance(last, ir.Const):
+            return self._by_lane((*rest,), mask, lambda *given: step(*given, last))
+        vectors = [self._vector(each, mask) for each in operands]
+        self._serial += 1
+        return by_lane(f"spilt#m{self._serial}", vectors, mask.lanes, step)
 
     def _diverge(self, branch: ir.If, mask: _Mask) -> ir.Block:
         taken = self._held("taken", self._vector(branch.condition, mask))
@@ -290,6 +371,7 @@ class Lanes(Variation):
         return [(index, mask.given(first)), (beyond, mask.given(ir.Unary("not", first)))]
 
     def _load(self, load: ir.Load, mask: _Mask) -> ir.Expr:
+        mask = _Mask(mask.edge) if load in self._needs_no_mask else mask
         found = self._reach(load, mask)
         if found == Scattered():
             offsets = self._vector(unblocked(load.index)[0], mask)
@@ -350,9 +432,13 @@ class Lanes(Variation):
                 return ir.Cast(self._vector(inner, mask), kind)
             case ir.Call("slid"):
                 return self.window.picked(value)
+            case ir.Call("slide", (one, other, *order)):
+                return ir.Call(
+                    "slide", (self._vector(one, mask), self._vector(other, mask), *order), kind
+                )
             case ir.Call(name, args) if name in _LANE_CALLS:
                 return ir.Call(name, tuple(self._vector(arg, mask) for arg in args), kind)
-            case ir.Call("checked_index" | "checked_range" | "checked_magnitude"):
+            case ir.Call(name) if name in CHECKS:
                 return self._checked(value, mask)
             case ir.Binary("//" | "%" as op, left, ir.Const(int(divisor))) if (
                 divisor > 0 and divisor.bit_count() == 1
@@ -370,26 +456,13 @@ class Lanes(Variation):
     def _checked(self, call: ir.Call, mask: _Mask) -> ir.Expr:
         """As in a scalar check, a lane that fails notes the fault and goes on with 0."""
         *args, code = call.args
-        value, *limits = (self._vector(arg, mask) for arg in args)
-        value, zero = self._held("checked", value), self._spread(identity("+", call.type))
-        if call.name == "checked_index":
-            value = self._held(
-                "wrapped",
-                ir.Select(ir.Binary("<", value, zero), ir.Binary("+", value, limits[0]), value),
-            )
-            passes = ir.Binary("&", ir.Binary(">=", value, zero), ir.Binary("<", value, limits[0]))
-        elif call.name == "checked_range":
-            passes = ir.Binary(
-                "&", ir.Binary(">=", value, limits[0]), ir.Binary("<=", value, limits[1])
-            )
-        else:
-            passes = ir.Binary("<=", ir.Call("abs", (value,), value.type), limits[0])
+        value, passes = tested(call.name, [self._vector(arg, mask) for arg in args], self._held)
         passed = self._held("passed", passes)
         is_first = ir.Binary(
             "and", _any(mask.given(ir.Unary("not", passed))), build.negated(FAILED)
         )
         self._before.append(ir.If(is_first, (ir.Store(FAULT, (build.ZERO,), code),)))
-        return ir.Select(passed, value, zero)
+        return ir.Select(passed, value, self._spread(identity("+", call.type)))
 
 
 def _may_fail(value: ir.Expr | tuple[ir.Expr, ...]) -> bool:

@@ -23,7 +23,7 @@ from portamark.transform.weights import without_zero_terms
 
 SLOT_BYTES = 8  # the results buffer: the fault, then each group's value of each reduction
 FAULT_BASE = ir.Var("fault.base", INT32)
-_FAULTS = ir.Array("faults#", INT32, 1)
+FAULTS = ir.Array("faults#", INT32, 1)
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,9 @@ class Traits:
     vector_bytes: int = 16
     max_lanes: int = 16
     masks: bool = False
+    in_place: bool = (
+        False  # whole arrays are at hand, and no other launch shares the results buffer
+    )
     core_cache_bytes: int = 2**19
     shared_cache_bytes: int = 2**25
     group_size: int = 256
@@ -78,9 +81,13 @@ class Axis:
         value = build.add(self.parameter("start"), build.multiply(self.counter, step))
         return (ir.Assign(self.loop.var, value),)
 
+    @cached_property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(self.parameter(name).name for name in ("start", "stop", "step", "trips"))
+
     def values(self, span: range) -> dict[str, int]:
-        parts = {"start": span.start, "stop": span.stop, "step": span.step, "trips": len(span)}
-        return {self.parameter(name).name: value for name, value in parts.items()}
+        start, stop, step, trips = self._names
+        return {start: span.start, stop: span.stop, step: span.step, trips: len(span)}
 
 
 class Schedule(ABC):
@@ -129,7 +136,7 @@ class Schedule(ABC):
         body = with_shared_offsets(unblocked(self.thread_body()))
         if self.tests:
             code = ir.Binary("+", FAULT_BASE, ir.Load(FAULT, (build.ZERO,)))
-            report = ir.If(FAILED, (ir.Store(_FAULTS, (build.ZERO,), code),))
+            report = ir.If(FAILED, (ir.Store(FAULTS, (build.ZERO,), code),))
             body = (ir.Store(FAULT, (build.ZERO,), ir.Const(0, INT32)), *body, report)
         flags = [var for var in self.kernel.scalars if var.type.is_bool]
         as_bytes = {

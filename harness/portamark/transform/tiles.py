@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 
 from portamark import ir
 from portamark.analysis.flow import Flow
 from portamark.analysis.strides import is_transposing, leading_rows, memory_order, reused_bytes
 from portamark.ir import build
-from portamark.ir.functions import combine
 from portamark.ir.types import INT
 from portamark.ir.walk import (
     assigned_in,
@@ -25,14 +25,17 @@ from portamark.ir.walk import (
     memory_accesses,
     names_in,
     substitute,
-    walk,
 )
 from portamark.transform import gathers
-from portamark.transform.addressing import flat, flatten
+from portamark.transform.addressing import flatten
 from portamark.transform.columns import Transposer
 from portamark.transform.factoring import factored
 from portamark.transform.interior import Split, idealised
 from portamark.transform.lanes import Lanes, NotVectorisedError
+from portamark.transform.loops import size, with_plain_indexes
+from portamark.transform.nests import Nest, along_inner_loops, reordered, transposed
+from portamark.transform.privates import WORTH, Privates
+from portamark.transform.promotion import promoted
 from portamark.transform.reach import blocks_in
 from portamark.transform.schedule import (
     CompensatedSum,
@@ -45,14 +48,16 @@ from portamark.transform.schedule import (
     widen_sums,
     widened,
 )
+from portamark.transform.serial import folded
+from portamark.transform.sizing import ROW_MULTIPLE, Sizing
+from portamark.transform.turns import TILE, TILES, in_rotation, in_runs, is_uneven, on_demand
 from portamark.transform.unrolling import jammed, unrolled
+from portamark.transform.variation import with_while_loops
+from portamark.transform.versions import KEEP_SCALAR
 
-_TILES = build.counter("tiles.")
 _STREAMING = build.counter("streaming.")
-_KEEP_SCALAR = ir.Effect(ir.Call("keep_scalar", (), INT))
-_SUMMED_PER_TILE = 8192
+_INNER_TRIPS = 16  # a guess
 _TRANSPOSED_TILE = 64
-_ROW_MULTIPLE = 64  # a cut row keeps whole vectors and cache lines
 _WORK_PER_WORKER = 40_000  # IR nodes run; less than this costs less than waking a thread
 _PREFETCH_BYTES = 2048
 _LINE = 64
@@ -75,14 +80,75 @@ class Tiles(Schedule):
         self._transposing = nested and is_transposing(flow, inner)
         self._repeats = contains(self.body, ir.For, ir.Forever)
         # Inner loops may be of any length, so they always get every worker.
-        self._work = _WORK_PER_WORKER if self._repeats else sum(1 for _ in walk(self.body))
-        self._sums = any(map(is_float_sum, self.reductions))
+        self._work = _WORK_PER_WORKER if self._repeats else size(self.body)
+        self._ranges = tuple(
+            ir.Range(axis.counter, axis.parameter("low"), axis.parameter("high"), build.ONE)
+            for axis in self._ordered
+        )
+        self._names = [(a.parameter("tile").name, a.parameter("tiles").name) for a in self._ordered]
+        self._privates = Privates(self.indexed)
+        self.notes += self._privates.notes
+        self._lanes: Lanes | None = None
+        body = self._privates.body
+        plain = with_plain_indexes(body) if self._repeats else body
+        self._uneven = is_uneven(plain, {axis.loop.var.name for axis in self.axes})
+        self._own = self._reordered(plain) or self._along_rows(
+            promoted(plain) if self._repeats else body
+        )
+        self.notes += self._own.notes if self._own else ()
+        self._sizing, self._turns = self._choose_sizing(), self._choose_turns()
+
+    def _reordered(self, body: ir.Block) -> Nest | None:
+        count = sum(1 for _ in takewhile(lambda axis: not axis.prologue, reversed(self._ordered)))
+        if count > 1 and self._transposing and not self._repeats and self.traits.masks:
+            rows, columns = self._ranges[-2:]
+            return transposed(rows, columns, with_plain_indexes(body), _STREAMING, self.traits)
+        if not (count and self._repeats):
+            return None
+        return reordered(self._ranges[-count:], body, count == len(self.axes), self.traits)
+
+    def _choose_sizing(self) -> Sizing:
+        limits, cached = [0] * len(self.axes), 0
+        if self._own and self._own.limits:
+            limits[-self._own.axes :] = self._own.limits
+        elif self._transposing:
+            limits[-2:] = _TRANSPOSED_TILE, _TRANSPOSED_TILE
+        elif self._reused_bytes:
+            cached = max(1, self.traits.core_cache_bytes // self._reused_bytes)
+        asked = [axis.loop.hint(self.traits.device_types).tile or 0 for axis in self._ordered]
+        if any(asked):
+            self.notes.append("tiles are no larger than `tile` asks")
+        elif cached or self._transposing:
+            self.notes.append("blocked for the cache where the data is large enough")
+        return Sizing(
+            tuple(own or limit for own, limit in zip(asked, limits, strict=True)),
+            cached,
+            any(map(is_float_sum, self.reductions)),
+            self._uneven,
+            self._own.multiple if self._own else ROW_MULTIPLE,
+        )
+
+    def _choose_turns(self) -> Callable[[ir.Block], ir.Block]:
+        if self.traits.units == 1 or not (self._uneven or (self._own and self._own.on_demand)):
+            return in_runs
+        # A float's rounding must not depend on which thread comes first.
+        if self.traits.in_place and not any(r.var.type.is_float for r in self.reductions):
+            self.notes.append("threads take the next tile when they are free")
+            return on_demand
+        self.notes.append("threads take tiles in rotation")
+        return in_rotation
+
+    def _along_rows(self, body: ir.Block) -> Nest | None:
+        """Choose lanes along the last axis, or else give a nest for the inner loops."""
         last = self._ordered[-1]
-        self._split = Split(self.kernel, last.loop, self.indexed)
+        outer, inner = self._ordered[0].loop.var, last.loop.var
+        self._split = Split(self.kernel, last.loop, body)
         self._general, self._interior = (
-            (*last.prologue, *flatten(body)) for body in (self._split.general, self._split.interior)
+            (*last.prologue, *flatten(each)) for each in (self._split.general, self._split.interior)
         )
         self._lanes = self._choose_lanes()
+        if self._repeats and not self._lanes:
+            return along_inner_loops(self._ranges[-1], last.prologue, body, self.traits)
         self._pair = self._lanes and self._paired(self._lanes)
         if self._pair:
             self._reused_bytes += self._reused_bytes // 2
@@ -96,8 +162,7 @@ class Tiles(Schedule):
             )
         if self._split.setup:
             self.notes.append("indexes that are the same along a row are worked out before it")
-        if self._reused_bytes or self._transposing:
-            self.notes.append("blocked for the cache where the data is large enough")
+        return None
 
     def _factored(self, body: ir.Block, hints: ir.Block) -> Lanes | None:
         """Its columns need masks for the ends of rows, and room in the registers."""
@@ -152,19 +217,19 @@ class Tiles(Schedule):
         sizes = [access.array.type.size for access in memory_accesses(body)]
         count = self.traits.vector_bytes // max(sizes, default=8)
         waits = chains and (bool(self.reductions) or _accumulates(body))
-        default = _CHAINS if waits and sum(1 for _ in walk(body)) < _SMALL_BODY else 1
+        searches = any(contains(each, ir.Load) for each in find(body, ir.Forever))
+        default = _CHAINS if waits and (searches or size(body) < _SMALL_BODY) else 1
         count *= self.traits.tuning.choose("unroll", default) if chains else 1
         blocks = (1 << (lanes.bit_length() - 1) for _, lanes, _ in blocks_in(body))
         count = max(2, min(count, self.traits.max_lanes, *blocks))
         body = widen_sums(body) if self._repeats else body
         # Chains stride over several lines, and their long bodies lose more by hints than they gain.
         body = body if _accumulates(body) else (*body, *hints)
-        reduced = {reduction.var.name for reduction in self.reductions}
-        if any(each.target.name in reduced for each in find(body, ir.Assign)):
-            raise NotVectorisedError("a reduction is tested for overflow")
-        lanes = Lanes(self._ordered[-1].counter, body, count, self.traits.masks)
-        if counters := gathers.field_counters(lanes):
-            lanes = Lanes(lanes.var, unrolled(body, counters), count, self.traits.masks)
+        var, reduced = self._ordered[-1].counter, [each.var.name for each in self.reductions]
+        body = with_while_loops(body, var)
+        lanes = Lanes(var, body, count, self.traits.masks, reductions=reduced)
+        if not lanes.diverges and (counters := gathers.field_counters(lanes)):
+            lanes = Lanes(var, unrolled(body, counters), count, self.traits.masks, (), reduced)
         if not gathers.pays(lanes, self.traits.masks):
             raise NotVectorisedError("too little arithmetic pays for gathering its elements")
         return lanes
@@ -175,11 +240,7 @@ class Tiles(Schedule):
         return flatten(tuple(ir.Effect(ir.Call("prefetch", (each,), INT)) for each in ahead))
 
     def thread_body(self) -> ir.Block:
-        worker, workers, tile = place("group"), place("groups"), build.counter("tile.")
-        first, last = (
-            build.binary("//", build.multiply(each, _TILES), workers)
-            for each in (worker, build.add(worker, 1))
-        )
+        worker = place("group")
         sums = {r: CompensatedSum(widened(r)) for r in self.reductions if is_float_sum(r)}
         before: list[ir.Stmt] = []
         opening: list[ir.Stmt] = []
@@ -191,36 +252,37 @@ class Tiles(Schedule):
             if self._lanes:
                 vector = self._lanes.widened(running if self._repeats else reduction.var)
                 opening.append(start(reduction, vector))
-                closing += _folded(reduction.op, vector, running)
+                closing += folded(reduction.op, vector, running)
             if total:
                 before += total.begin()
                 closing += total.add(running)
             after.append(self.hand_in(reduction, total.value if total else running, worker))
-        work = (*self._bounds(tile), *opening, *self._nest(), *closing)
+        work = (*self._bounds(TILE), *opening, *self._nest(), *closing)
         if any(store.streaming for store in find(work, ir.Store)):
-            after.append(ir.Effect(ir.Call("fence", (), tile.type)))
-        return (*before, build.loop(tile, first, last, work), *after)
+            after.append(ir.Effect(ir.Call("fence", (), INT)))
+        return (*before, *self._privates.around(self._turns(work)), *after)
 
     def _bounds(self, tile: ir.Expr) -> ir.Block:
         """The first axis changes fastest, so consecutive tiles reuse each other's planes."""
         block: list[ir.Stmt] = []
         for axis in self._ordered:
-            low, size, count = (axis.parameter(name) for name in ("low", "tile", "tiles"))
+            low, length, count = (axis.parameter(name) for name in ("low", "tile", "tiles"))
             position = tile if axis is self._ordered[-1] else build.binary("%", tile, count)
-            block.append(ir.Assign(low, build.add(axis.start, build.multiply(position, size))))
+            block.append(ir.Assign(low, build.add(axis.start, build.multiply(position, length))))
             block.append(
-                ir.Assign(axis.parameter("high"), build.least(build.add(low, size), axis.stop))
+                ir.Assign(axis.parameter("high"), build.least(build.add(low, length), axis.stop))
             )
             tile = build.binary("//", tile, count)
         return tuple(block)
 
     def _nest(self) -> ir.Block:
-        *outer, last = (
-            ir.Range(axis.counter, axis.parameter("low"), axis.parameter("high"), build.ONE)
-            for axis in self._ordered
-        )
-        prologues = (each for axis in self._ordered[:-1] for each in axis.prologue)
-        opening, pairs = (*prologues, *self._split.setup), ir.Block()
+        *outer, last = self._ranges
+        if self._own:
+            covered, body = self._own.axes, self._own.body
+            prologues = (each for axis in self._ordered[:-covered] for each in axis.prologue)
+            return build.nest(self._ranges[:-covered], (*prologues, *body))
+        outside = (each for axis in self._ordered[:-1] for each in axis.prologue)
+        opening, pairs = (*outside, *self._split.setup), ir.Block()
         if self._pair:
             layers, *rows = outer
             first = build.least(layers.start, layers.stop)  # a piece of a loop has spare tiles
@@ -237,7 +299,7 @@ class Tiles(Schedule):
         if lanes is None:
             # Left alone, LLVM vectorises over records with gathers, at several times the cost.
             has_records = any(array.placement for array in self.kernel.arrays)
-            return build.nest((row,), (_KEEP_SCALAR, *scalar) if has_records else scalar)
+            return build.nest((row,), (KEEP_SCALAR, *scalar) if has_records else scalar)
         vectors = partial(
             lanes.loop,
             streaming=_STREAMING,
@@ -250,7 +312,7 @@ class Tiles(Schedule):
         first, last, side = map(self._ordered[-1].parameter, ("first", "last", "side"))
         is_left = build.binary("==", side, 0)
         start, stop = ir.Select(is_left, row.start, last), ir.Select(is_left, first, row.stop)
-        end = build.loop(row.var, start, stop, (_KEEP_SCALAR, *scalar))
+        end = build.loop(row.var, start, stop, (KEEP_SCALAR, *scalar))
         middle = ir.If(
             ir.Binary("&", is_left, build.binary("<", first, last)), vectors(first, last)
         )
@@ -281,69 +343,22 @@ class Tiles(Schedule):
 
     def shape(self, trips: list[int], data_bytes: int) -> tuple[Grid, dict[str, int]]:
         trips = [trips[position] for position in self._order]
-        workers = max(1, min(self.traits.units, math.prod(trips) * self._work // _WORK_PER_WORKER))
-        sizes = self._tile_sizes(trips, workers)
-        counts = [-(-trip // size) for trip, size in zip(trips, sizes, strict=True)]
+        points = math.prod(trips)
+        workers = max(1, min(self.traits.units, points * self._work // _WORK_PER_WORKER))
+        sizes, tiles = self._sizing.sizes(trips, workers), 1
         values = {
-            _TILES.name: math.prod(counts),
             _STREAMING.name: int(data_bytes > self.traits.shared_cache_bytes),
+            WORTH.name: points * (_INNER_TRIPS if self._repeats else 1) // (2 * workers),
         }
-        for axis, size, count in zip(self._ordered, sizes, counts, strict=True):
-            values |= {axis.parameter("tile").name: size, axis.parameter("tiles").name: count}
-        return Grid(groups=(min(workers, values[_TILES.name]), 1, 1)), values
-
-    def _tile_sizes(self, trips: list[int], workers: int) -> list[int]:
-        sizes = list(trips)
-        if self._transposing:
-            sizes[-2:] = (min(trip, _TRANSPOSED_TILE) for trip in trips[-2:])
-        elif self._reused_bytes:
-            points = self.traits.core_cache_bytes // self._reused_bytes
-            whole_row = sizes[-1] if sizes[-1] <= points else 0  # cut rows stream less well
-            self._limit(sizes, max(points // 2, whole_row), first=1)
-        if self._sums:
-            self._limit(sizes, _SUMMED_PER_TILE, first=0)
-        # Cut further until the workers get equal shares, or so many that a spare one is no matter.
-        for axis in range(len(sizes)):
-            tiles = math.prod(-(-trip // size) for trip, size in zip(trips, sizes, strict=True))
-            if tiles % workers == 0 or tiles >= 16 * workers:
-                break
-            pieces = -(-trips[axis] // sizes[axis]) * workers
-            sizes[axis] = self._even(trips, axis, pieces)
-        return sizes
-
-    def _limit(self, sizes: list[int], points: int, first: int) -> None:
-        """Shrink a tile, outer axes first, until its axes from `first` on hold this many points."""
-        for axis in range(first, len(sizes)):
-            allowed = max(1, points // math.prod(sizes[axis + 1 :]))
-            sizes[axis] = self._even(sizes, axis, -(-sizes[axis] // allowed))
-
-    def _even(self, extents: list[int], axis: int, pieces: int) -> int:
-        size = -(-extents[axis] // pieces)
-        if axis == len(extents) - 1 and size > _ROW_MULTIPLE:
-            size = -(-size // _ROW_MULTIPLE) * _ROW_MULTIPLE
-        return min(size, extents[axis])
+        for (size_name, count_name), trip, each in zip(self._names, trips, sizes, strict=True):
+            values[size_name], values[count_name] = each, (count := -(-trip // each))
+            tiles *= count
+        values[TILES.name] = tiles
+        return Grid((min(workers, tiles), 1, 1)), values
 
 
 def _accumulates(body: ir.Block) -> bool:
     """Whether each trip of some inner loop waits for the one before."""
-    inside = tuple(find(body, ir.For))
+    inside = (*find(body, ir.For), *find(body, ir.Forever))
     carried = (each.target.name in names_in(each.value) for each in find(inside, ir.Assign))
     return contains(inside, ir.Reduce) or any(carried)
-
-
-def _folded(op: str, vector: ir.Var, running: ir.Var) -> ir.Block:
-    """Combine the lanes of `vector` into `running`."""
-    count, lane = vector.type.lanes, build.counter("lane.")
-    memory = flat(ir.Array(f"{vector.name}.lanes", vector.type.with_lanes(1), 1, shape=(count,)))
-    stored: ir.Expr = vector
-    value: ir.Expr = ir.Load(memory, (lane,))
-    if vector.type.is_bool:
-        one, zero = (
-            ir.Cast(ir.Const(bit, memory.type), memory.type.with_lanes(count)) for bit in (1, 0)
-        )
-        stored, value = (
-            ir.Select(vector, one, zero),
-            ir.Binary("!=", value, ir.Const(0, memory.type)),
-        )
-    step = ir.Assign(running, combine(op, running, build.cast(value, running.type)))
-    return ir.Store(memory, (build.ZERO,), stored), build.loop(lane, 0, count, (step,))

@@ -4,14 +4,32 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable
+from dataclasses import replace
 from itertools import islice
 
 from portamark import ir
+from portamark.analysis.flow import jumps
 from portamark.analysis.linear import linear
-from portamark.ir.walk import assigned_in, children, contains, find, names_in, substitute, walk
+from portamark.ir import build
+from portamark.ir.walk import (
+    assigned_in,
+    children,
+    contains,
+    find,
+    names_in,
+    rewrite,
+    substitute,
+    walk,
+)
+from portamark.transform.loops import bounds, changed_in, leaving
 from portamark.transform.reach import Reach, reach
 
 _MAX_DEFINITION = 64  # nodes; definitions that use each other could grow without bound
+
+
+def diverges(node: ir.Node) -> bool:
+    """Whether it is a loop that lanes may leave at different trips."""
+    return isinstance(node, ir.For | ir.Forever) and jumps(node.body, ir.Break)
 
 
 class Variation:
@@ -20,6 +38,8 @@ class Variation:
     def __init__(self, var: ir.Var, body: ir.Block, count: int) -> None:
         self.var, self.body, self.count = var, body, count
         self._once = {n for n, k in Counter(v.name for v in assigned_in(body)).items() if k == 1}
+        # A lane that has left a loop must keep the values that it left with.
+        self._once -= {n for loop in walk(body) if diverges(loop) for n in leaving(loop, body)}
         self._strides: dict[str, int | None] = {var.name: 1}  # from lane to lane; None if irregular
         while self._classify(body, diverged=False):
             pass
@@ -48,8 +68,8 @@ class Variation:
                         self._strides[name] = step if shared else None
                 case ir.If(condition, then, otherwise):
                     self._classify((*then, *otherwise), diverged or self._stride(condition) != 0)
-                case ir.For(_, body):
-                    self._classify(body, diverged)
+                case ir.For(body=body) | ir.Forever(body):
+                    self._classify(body, diverged or diverges(statement))
         return before != self._strides
 
     def _stride(self, value: ir.Expr) -> int | None:
@@ -90,3 +110,27 @@ class Variation:
     def _shift(self, value: ir.Expr) -> int | None:
         form = linear(substitute(value, self._settled)) - linear(self.var)
         return None if form.terms else form.constant % self.count
+
+
+def with_while_loops(body: ir.Block, var: ir.Var) -> ir.Block:
+    """Where lanes must wait for each other anyway, a `for` may have bounds of its own in each."""
+    if not any(map(diverges, walk(body))):
+        return body
+    lanes = Variation(var, body, 2)
+
+    def rule(node: ir.Node) -> ir.Block | None:
+        if not isinstance(node, ir.For) or not any(map(lanes.varies, bounds(span := node.range))):
+            return None
+        if not isinstance(span.step, ir.Const) or span.var.name in changed_in(node.body):
+            return None
+        following = replace(span.var, name=f"{span.var.name}.next")
+        is_done = ir.Binary(">=" if span.step.value > 0 else "<=", following, span.stop)
+        advance = (
+            ir.Assign(span.var, following),
+            ir.Assign(following, build.add(following, span.step)),
+        )
+        trip = (ir.If(is_done, (ir.Break(),)), *advance, *node.body)
+        return ir.Assign(following, span.start), ir.Forever(trip)
+
+    changed = rewrite(body, rule)
+    return body if changed == body else with_while_loops(changed, var)

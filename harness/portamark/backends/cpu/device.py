@@ -79,7 +79,7 @@ class CpuDevice(Device):
         width = 64 if features.get("avx512f") else 32 if features.get("avx") else 16
         self.team = Team(host.usable_cores())
         shape = {"vector_bytes": width, "max_lanes": 64, "masks": True, **host.cache_traits()}
-        super().__init__(target, Traits(False, len(self.team.cores), **shape))
+        super().__init__(target, Traits(False, len(self.team.cores), in_place=True, **shape))
         self._engines: dict[str, Any] = {}
         self._lock = threading.Lock()
 

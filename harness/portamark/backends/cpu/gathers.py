@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from portamark.backends.cpu.vectors import LONG, WORD, Vector
+from portamark.backends.cpu.vectors import LONG, WORD, Vector, broadcast, call, suffix
 
 
 def _stepped(builder: Any, args: Any, lanes: int) -> list[Any]:
@@ -70,7 +70,18 @@ def pick(typing: Any, memory: Any, offsets: Any) -> Any:
 
 @intrinsic
 def pick_masked(typing: Any, memory: Any, offsets: Any, mask: Any) -> Any:
-    return Vector(memory.dtype, offsets.lanes)(memory, offsets, mask), _gather(_picked, True)
+    """By the hardware, which skips the lanes that are off, in far less code."""
+    lanes, size = offsets.lanes, memory.dtype.bitwidth // 8
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        first = broadcast(builder, builder.ptrtoint(args[0], LONG), lanes)
+        addresses = builder.add(first, builder.mul(args[1], args[1].type([size] * lanes)))
+        places = builder.inttoptr(addresses, llvm.VectorType(args[0].type, lanes))
+        name = f"llvm.masked.gather.{suffix(vector)}.v{lanes}p0"
+        return call(builder, name, vector, places, WORD(size), args[2], vector(None))
+
+    return Vector(memory.dtype, lanes)(memory, offsets, mask), emit
 
 
 @intrinsic

@@ -28,6 +28,7 @@ from portamark.ir.functions import BINARY_MATH, EXACT_MATH, LIBRARY_MATH
 from portamark.ir.types import ELEMENT_TYPES
 
 _LANE_COUNTS = (2, 4, 8, 16, 32, 64)
+_LINE = 64
 _LARGEST = 9.2233e18  # just below 2^63
 
 
@@ -120,7 +121,9 @@ def _atomic(name: str) -> Any:
 def _local(typing: Any, kind: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         element = context.get_value_type(kind.instance_type)
-        return cgutils.alloca_once(builder, element, size=count.literal_value)
+        memory = cgutils.alloca_once(builder, element, size=count.literal_value)
+        memory.align = _LINE
+        return memory
 
     return types.CPointer(kind.instance_type)(kind, count), emit
 
@@ -214,6 +217,13 @@ def _quotient(left: Any, right: Any) -> Any:
     return types.int64(types.uint64(0) - types.uint64(left)) if right == -1 else left // right
 
 
+@intrinsic
+def _likely(typing: Any, holds: Any) -> Any:
+    return types.boolean(types.boolean), (
+        lambda c, builder, s, args: call(builder, "llvm.expect.i1", BIT, args[0], BIT(1))
+    )
+
+
 @register_jitable
 def _fail(code: Any, fault: Any) -> None:
     if not fault[0]:  # later failures may only be effects of the first
@@ -221,15 +231,16 @@ def _fail(code: Any, fault: Any) -> None:
 
 
 def _checked_index(index: Any, extent: Any, code: Any, fault: Any) -> Any:
-    wrapped = index + extent if index < 0 else index
-    if types.uint64(wrapped) < types.uint64(extent):
-        return wrapped
+    if _likely(types.uint64(index) < types.uint64(extent)):
+        return index
+    if -extent <= index < 0:
+        return index + extent
     _fail(code, fault)
     return 0
 
 
 def _checked_range(value: Any, low: Any, high: Any, code: Any, fault: Any) -> Any:
-    if low <= value <= high:
+    if _likely(low <= value <= high):
         return value
     _fail(code, fault)
     return value ^ value
@@ -244,7 +255,7 @@ def _checked_nonzero(value: Any, code: Any, fault: Any) -> Any:
 
 def _checked_sum(left: Any, right: Any, code: Any, fault: Any) -> Any:
     total = types.int64(types.uint64(left) + types.uint64(right))
-    if (left ^ total) & (right ^ total) >= 0:
+    if _likely((left ^ total) & (right ^ total) >= 0):
         return total
     _fail(code, fault)
     return 0
@@ -265,7 +276,7 @@ def _checked_power(base: Any, exponent: Any, code: Any, fault: Any) -> Any:
 
 
 def _checked_magnitude(value: Any, most: Any, code: Any, fault: Any) -> Any:
-    if abs(value) <= most:
+    if _likely(abs(value) <= most):
         return value
     _fail(code, fault)
     return types.float32(0)
