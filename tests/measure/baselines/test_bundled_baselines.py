@@ -1,14 +1,18 @@
 import copy
+import sys
 from dataclasses import replace
+from unittest.mock import MagicMock
 
+import numpy as np
 import pytest
 
+from portamark.backends.device import Target
 from portamark.backends.targets import find_target, open_device
 from portamark.measure.baselines.application import Application
 from portamark.measure.baselines.cases import Runner
 from portamark.measure.baselines.declared import baselines_of
-from portamark.measure.baselines.places import Kernels
-from portamark.measure.catalogue import installed
+from portamark.measure.baselines.places import InCupy, Kernels
+from portamark.measure.catalogue import installed, select
 from portamark.measure.problem import Problem
 
 
@@ -53,3 +57,25 @@ def test_hand_tuned_kernels_are_right_on_other_devices(entry, traits, require_ta
     device.traits = replace(device.traits, **traits)
     (problem,) = problems_of(entry, n=144 if entry.name != "stencil.heat3d" else 37)
     Application(problem, Kernels(device), named(entry, "hand-tuned", target).function).verified()
+
+
+class OnGpu(np.ndarray):
+    """Stands in for CuPy's array, whose memory is reached only by `set` and `get`."""
+
+    def set(self, values):
+        self[...] = values
+
+    def get(self, out=None):
+        return np.positive(np.asarray(self), out=out)
+
+
+@pytest.mark.parametrize("name", ["stream.dot", "stencil.heat3d", "layout.nbody"])
+def test_the_same_text_runs_on_arrays_that_are_copied_in_and_out(name, monkeypatch):
+    cupy = MagicMock(ndarray=OnGpu, empty=lambda *args: np.ones(*args).view(OnGpu))
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    (entry,), gpu = select([name]), Target("cuda:0", "a GPU", is_gpu=True)
+    application = Application(*problems_of(entry), InCupy(gpu), named(entry, "cupy", gpu).function)
+    application.verified()
+    assert (
+        len(application.fetched) == {"stream.dot": 0, "stencil.heat3d": 2, "layout.nbody": 1}[name]
+    )

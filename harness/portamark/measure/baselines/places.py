@@ -70,6 +70,11 @@ class Host(Place):
         return on_behalf(self._session, function, *arguments)
 
 
+def _without_records(array: Array) -> Array:
+    """CuPy cannot compute on them, so a record is its bytes, along one more axis."""
+    return np.asarray(array)[..., None].view(np.uint8) if array.dtype.names else array
+
+
 class InCupy(Place):
     def __init__(self, target: Target) -> None:
         import cupy
@@ -78,15 +83,15 @@ class InCupy(Place):
 
     def twin(self, array: Array) -> Any:
         with self._gpu:
-            return self._cupy.empty(array.shape, array.dtype)
+            return self._cupy.empty((plain := _without_records(array)).shape, plain.dtype)
 
     def write(self, twin: Any, array: Array) -> None:
         with self._gpu:
-            twin.set(array)
+            twin.set(_without_records(array))
 
     def read(self, twin: Any, array: Array) -> None:
         with self._gpu:
-            twin.get(out=array)
+            twin.get(out=_without_records(array))
 
     def call(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         with self._gpu:
