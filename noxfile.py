@@ -7,10 +7,18 @@ import tempfile
 from pathlib import Path
 
 import nox
+from platformdirs import user_cache_dir
 
 nox.options.sessions = ["lint", "types", "tests"]
 nox.options.default_venv_backend = "none"
 ROOT = Path(__file__).parent
+# Each has an environment of its own, because they bound NumPy and SymPy differently.
+PEERS = {
+    "devito": ["devito>=4.8.23,<5"],
+    "pystencils": ["pystencils>=2,<3", "py-cpuinfo"],
+    "pystencils1": ["pystencils>=1.4,<2", "py-cpuinfo", "setuptools"],
+    "taichi": ["taichi>=1.7,<2"],
+}
 
 
 @nox.session
@@ -81,7 +89,19 @@ def fuzz(session: nox.Session) -> None:
 def oclgrind(session: nox.Session) -> None:
     """Every workload at `test` size on the OpenCL simulator, which finds races and bad accesses."""
     with session.chdir(ROOT / "tests"):
-        session.run("python", "-m", "suites.simulated", *session.posargs)
+        session.run("python", "-m", "simulated", *session.posargs)
+
+
+@nox.session
+def peers(session: nox.Session) -> None:
+    """The stencils and nbody beside Devito, pystencils and Taichi. It needs a C compiler."""
+    uv = os.environ.get("UV", "uv")
+    folder = Path(os.environ.get("PORTAMARK_PEERS") or user_cache_dir("portamark-peers"))
+    for name, requirements in PEERS.items():
+        place = str(folder / name)
+        session.run(uv, "venv", "--quiet", "--allow-existing", "--python", sys.executable, place)
+        session.run(uv, "pip", "install", "--quiet", "--python", place, *requirements)
+    session.run("python", "benchmarks/beside_peers.py", str(folder), *session.posargs)
 
 
 @nox.session

@@ -7,8 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from portamark.backends.device import Target
+from portamark.backends.targets import find_target
+from portamark.errors import PortamarkError
 from portamark.measure.catalogue import Entry
 from portamark.measure.problem import Problem
+from portamark.measure.sampling import samples_of
+from portamark.measure.timer import Budget, steady
 from portamark.runtime.choices import SOURCE
 from portamark.runtime.granularities import REGION
 from portamark.runtime.offload import Variant
@@ -39,6 +43,20 @@ def variants_of(entry: Entry, problem: Problem, target: Target) -> dict[str, Var
         for layout in layouts
         for offload in offloads
     }
+
+
+def best_variant(entry: Entry, problem: Problem) -> Variant[..., Any]:
+    """On `cpu`, by a trial of plain calls."""
+    seconds = {}
+    for variant in variants_of(entry, problem, find_target("cpu")).values():
+        try:
+            problem.rewind()
+            variant(*problem.arguments())
+        except PortamarkError:
+            continue
+        with steady(variant.setting.device):
+            seconds[variant] = min(samples_of(problem, variant, Budget(seconds=0.02, least=1)))
+    return min(seconds, key=seconds.__getitem__)
 
 
 def interleaved(

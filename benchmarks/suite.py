@@ -11,14 +11,13 @@ import statistics
 import sys
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from interleaving import (
     Side,
+    best_variant,
     interleaved,
     problem_at,
     ratios,
-    variants_of,
     with_range,
 )
 
@@ -30,7 +29,6 @@ from portamark.measure.baselines.stock_numba import StockNumba
 from portamark.measure.calls import require_applied, verify
 from portamark.measure.catalogue import Entry, select
 from portamark.measure.ceilings import best_rates, blas_rates, probe_rates
-from portamark.measure.problem import Problem
 from portamark.measure.sampling import resident_samples, samples_of
 from portamark.measure.timer import Budget, steady
 from portamark.profiles.costs import profile_of
@@ -38,7 +36,6 @@ from portamark.records.schema import MEMORY
 from portamark.report.ceilings import Ceiling
 from portamark.runtime.choices import SOURCE
 from portamark.runtime.granularities import REGION
-from portamark.runtime.offload import Variant
 
 BUDGET = Budget(seconds=0.02, least=1)
 SLOWER, LAUNCH_S = 1.1, 1e-5  # what `small` may cost over Numba
@@ -72,19 +69,6 @@ class Outcome:
             (flops / ceiling.flops_per_s[self.precision], "compute"),
         )
         return least / self.resident_s, bound
-
-
-def best_variant(entry: Entry, problem: Problem) -> Variant[..., Any]:
-    seconds = {}
-    for variant in variants_of(entry, problem, find_target("cpu")).values():
-        try:
-            problem.rewind()
-            variant(*problem.arguments())
-        except PortamarkError:
-            continue
-        with steady(variant.setting.device):
-            seconds[variant] = min(samples_of(problem, variant, BUDGET))
-    return min(seconds, key=seconds.__getitem__)
 
 
 def compare(entry: Entry, stock: StockNumba, size: str, options: argparse.Namespace) -> Outcome:
