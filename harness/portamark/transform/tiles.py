@@ -218,7 +218,7 @@ class Tiles(Schedule):
         count = self.traits.vector_bytes // max(sizes, default=8)
         waits = chains and (bool(self.reductions) or _accumulates(body))
         searches = any(contains(each, ir.Load) for each in find(body, ir.Forever))
-        default = _CHAINS if waits and (searches or size(body) < _SMALL_BODY) else 1
+        default = _CHAINS if searches or (waits and size(body) < _SMALL_BODY) else 1
         count *= self.traits.tuning.choose("unroll", default) if chains else 1
         blocks = (1 << (lanes.bit_length() - 1) for _, lanes, _ in blocks_in(body))
         count = max(2, min(count, self.traits.max_lanes, *blocks))
