@@ -50,7 +50,7 @@ class LoopWriter:
     def lines(self):
         plain = self.values.regular and not self.choose.chance(3)
         body = [] if plain else self.block(self.choose.one(1, 2, 3), depth=2)
-        if self.choose.chance(4):
+        if self.choose.chance(3):
             body += self.inner_product()
         body += self.store()
         used = [n for n in self.values.arrays if re.search(rf"\b{re.escape(n)}\[", " ".join(body))]
@@ -65,7 +65,9 @@ class LoopWriter:
             stop = choose.one(counter.extent, counter.extent, "m" if counter.extent == "n" else "d")
             low, high = str(counter.margin), f"{stop} - {counter.margin}"
             if form == "triangle" and position and counter == counters[-1]:
-                high = f"min({counters[-2].name} + 1, {high})"
+                outer = counters[-2].name
+                below = f"min({outer} + 1, {high})" if self.rank == 3 else f"{outer} + 1"
+                low, high = choose.one((low, below), (f"{outer} + {low}", high))
             span = f"{low}, {high}"
             if choose.chance(6):
                 span = choose.one(f"{span}, 2", f"{high} - 1, {low} - 1, -1", f"{span}, w + 1")
@@ -85,6 +87,9 @@ class LoopWriter:
             order.reverse()
         index = ", ".join(order)
         place = self.target.format(index) if "{" in self.target else f"{self.target}[{index}]"
+        if self.is_output and self.choose.chance(6):
+            counter, span, term = self._product()
+            return [f"for {counter.name} in range({span}):", f"    {place} += {term}"]
         value = self.values.value(self.choose.one(1, 2, 2))
         for held in list(self.values.variables.values())[-2:]:
             value, held = value.within(2**14), held.within(2**14)
@@ -156,6 +161,10 @@ class LoopWriter:
         return [*head, f"for {counter.name} in range({span}):", *indented([*lines, update])]
 
     def inner_product(self):
+        counter, span, term = self._product()
+        return self._summing(span, counter, lambda: ([], term))
+
+    def _product(self):
         """A row against a column, a row or a line, as in products of matrices."""
         counter, outer = Counter(self._name("q"), "n"), [each.name for each in self.values.counters]
 
@@ -166,9 +175,8 @@ class LoopWriter:
             index = ", ".join(index) if len(extents) == 2 else counter.name
             return Value(name.format(index) if "{" in name else f"{name}[{index}]", is_int=is_int)
 
-        span = self.choose.one("n", "m", "1, m", f"{outer[-1]}", f"{outer[0]}, n, 2")
-        factors = product(factor(outer[max(-2, -len(outer))]), factor(outer[-1]))
-        return self._summing(span, counter, lambda: ([], factors))
+        span = self.choose.one("n", "n", "m", "1, m", f"{outer[-1]}", f"{outer[0]}, n, 2")
+        return counter, span, product(factor(outer[-2:][0]), factor(outer[-1]))
 
     def inner_loop(self):
         counter, jump = Counter(self._name("q"), "n"), self.choose.one("", "break", "continue")

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from fuzz.loops import EXTENTS, OUTPUTS, LoopWriter, indented
 from fuzz.values import HELPERS, Chooser
 from portamark.runtime.granularities import GRANULARITIES
+from portamark.transform.tuning import PARAMETERS
 
 RANKS = {"a": 1, "b": 1, "u": 2, "v": 2, "g": 2, "c": 3, "e": 3}
 _FIELDS = {'p[{}]["x"]': False, 'p[{}]["v"][2]': False, 'p[{}]["at"]["tag"]': True}
@@ -35,9 +36,14 @@ class Program:
     sizes: tuple  # each is n, m and d
     layout: str
     offload: str
+    tuning: dict
 
     def __repr__(self):
         return f"{self.text}\n# " + repr({k: v for k, v in vars(self).items() if k != "text"})
+
+    @property
+    def statements(self):
+        return [line.strip() for line in self.text.partition(_STARTS)[2].splitlines()[1:-1]]
 
     @property
     def digest(self):
@@ -111,4 +117,6 @@ def programs(draw):
     text = "\n".join([HELPERS, f"def f({', '.join(_PARAMETERS)}):", *indented(lines), ""])
     large = choose.one((37, 33, 5), (33, 16, 9), (70, 19, 4), (64, 32, 3))
     small = choose.one((9, 7, 3), (10, 1, 6), (17, 17, 4))
-    return Program(text, dtypes, views, (small, large), layout, choose.one(*GRANULARITIES))
+    tuned = PARAMETERS.items() if choose.chance(3) else ()
+    tuning = {name: choose.one(*each.values) for name, each in tuned if choose.chance(2)}
+    return Program(text, dtypes, views, (small, large), layout, choose.one(*GRANULARITIES), tuning)

@@ -20,6 +20,7 @@ from kernels import define
 from portamark.backends.targets import find_target
 
 TARGETS = "cpu,opencl:intel,opencl:pocl,cuda:emulator"
+_DRAWS = 6  # for each program that is run
 _BATCH = 50  # a process never unloads a kernel
 
 
@@ -35,7 +36,9 @@ def compare(program, targets):
     f = define(program.text)
     expected = {size: outcome(f.py_func, program, size) for size in program.sizes}
     for target, offload in itertools.product(targets, dict.fromkeys(("region", program.offload))):
-        variant = f.variant(device=target, layout=program.layout, offload=offload)
+        variant = f.variant(
+            device=target, layout=program.layout, offload=offload, tuning=program.tuning
+        )
         for size in program.sizes:
             try:
                 np.testing.assert_equal(outcome(variant, program, size), expected[size])
@@ -44,21 +47,32 @@ def compare(program, targets):
                 raise
 
 
+def is_variation(program, other):
+    """Hypothesis follows each program with some that differ in one choice, and cost as much."""
+    lines, known = (set(each.statements) for each in (program, other))
+    return len(lines - known) <= len(lines) // 4
+
+
 def search(number, count, targets):
     """Gives the hash of each program that agreed. Raises the smallest difference it can find."""
-    agreed = set()
+    agreed, failed = [], []
 
     @seed(number)
     @settings(
-        max_examples=count, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+        max_examples=_DRAWS * count,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
     )
     @given(programs())
     def agrees(program):
-        compare(program, targets)
-        agreed.add(program.digest)
+        if failed or (len(agreed) < count and not any(is_variation(program, p) for p in agreed)):
+            failed.append(program)
+            compare(program, targets)
+            agreed.append(failed.pop())
 
     agrees()
-    return agreed
+    return {program.digest for program in agreed}
 
 
 def main():

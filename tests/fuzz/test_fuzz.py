@@ -4,4 +4,4 @@ from fuzz.search import search
 
 
 def test_random_programs_equal_cpython(target):
-    assert len(search(sum(target.encode()), 6, [target])) >= 5  # each target gets its own
+    assert len(search(sum(target.encode()), 6, [target])) == 6  # each target gets its own

@@ -75,6 +75,11 @@ def test_an_array_reduction_whose_iterations_never_meet_needs_no_atomic():
     assert not contains(analyse(f, a=np.ones(3), h=np.ones(3)).flow.kernel, ir.Atomic)
 
 
+def test_a_row_sum_under_an_array_reduction_stays_with_its_row():
+    f = loop("a, h", "for j in range(len(h)):\n    h[i] += a[i, j]", "reduction(+:h)")
+    assert not contains(analyse(f, a=np.ones((3, 3)), h=np.ones(3)).flow.kernel, ir.Atomic)
+
+
 INNER = define("""
     def f(a, x, y, z):
         total = 0.0

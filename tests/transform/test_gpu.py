@@ -51,6 +51,18 @@ CASES = {
         "trips of the inner loop",
         nest("for k in range(len(b) - 3):\n    b[j, i] += a[k, j] * a[i, k] + a[j, i]"),
     ),
+    "triangular product": (
+        "trips of the inner loop",
+        nest("for k in range(n):\n    b[j, i] += a[k, j] * a[k, i]", "", columns="j"),
+    ),
+    "upper product": (
+        "trips of the inner loop",
+        nest("for k in range(n):\n    b[j, i] += a[j, k] * a[i, k]", "", columns="j + 1, n - 1"),
+    ),
+    "column sums": (
+        "where iterations are few",
+        lines("for k in range(1, n):\n    b[i, 0] += a[k, i] * a[k, 0]"),
+    ),
     "all pairs": (
         "trips of the inner loop",
         lines("t = -9.0\nfor k in range(n):\n    t = max(t, a[k, 0] * a[i, 1])\nb[i, 0] = t"),

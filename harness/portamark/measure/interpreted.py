@@ -34,24 +34,27 @@ class _WideSum:
     """The sum as CPython has it, and what its additions rounded away."""
 
     plain: Any
-    lost: np.longdouble
+    lost: Any  # a long double, real or complex
     __array_ufunc__ = None  # so that `x + total` comes here too
 
     def __add__(self, term: Any) -> _WideSum:
-        return self._after(self.plain + term, np.longdouble(term.real))
+        return self._after(self.plain + term, _wide(term))
 
     def __sub__(self, term: Any) -> _WideSum:
-        return self._after(self.plain - term, -np.longdouble(term.real))
+        return self._after(self.plain - term, -_wide(term))
 
     __radd__ = __add__
 
-    def _after(self, plain: Any, term: np.longdouble) -> _WideSum:
-        if not isinstance(plain, float | np.floating) or not np.isfinite(plain):
+    def _after(self, plain: Any, term: Any) -> _WideSum:
+        if not isinstance(plain, float | complex | np.inexact) or not np.isfinite(plain):
             return _WideSum(plain, np.longdouble(0))
-        return _WideSum(
-            plain, self.lost + (np.longdouble(self.plain) - np.longdouble(plain) + term)
-        )
+        return _WideSum(plain, self.lost + (_wide(self.plain) - _wide(plain) + term))
 
     @property
     def value(self) -> Any:
         return type(self.plain)(self.plain + self.lost) if self.lost else self.plain
+
+
+def _wide(number: Any) -> Any:
+    is_complex = isinstance(number, complex | np.complexfloating)
+    return np.clongdouble(number) if is_complex else np.longdouble(number)

@@ -66,8 +66,9 @@ class Disturbed(DirectSession, Barriers):
                     box = tuple(slice(*span) for span in region.written)
                     self._disturb(_view(geometry, array.type.dtype)[box], _STORED_BITS)
             for k, each in enumerate(kernel.results):
-                if each.op in ("+", "*") and isinstance(results[k], float | np.floating):
-                    self._disturb(held := np.array([results[k]]), _REDUCED_BITS)
+                if each.op in ("+", "*") and isinstance(results[k], float | complex | np.inexact):
+                    held = np.array([results[k]])
+                    self._disturb(held.view(held.real.dtype), _REDUCED_BITS)
                     results[k] = type(results[k])(held[0])
         for name, values in self._watched.items():
             self.peaks[name] = max(self.peaks[name], typical_size(values))

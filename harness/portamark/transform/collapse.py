@@ -17,6 +17,10 @@ _SHORT = 32
 def collapse(kernel: ir.Kernel) -> ir.Kernel:
     """Take in each rectangular inner loop that is marked, or proved, independent."""
     while kernel.loops and len(kernel.body) == 1 and isinstance(inner := kernel.body[0], ir.For):
+        if all(each.order != "independent" for each in find(inner, ir.For)):
+            # Atomics commute, so a loop that only they would share could pass for independent.
+            kernel = without_needless_atomics(kernel)
+            (inner,) = find(kernel.body, ir.For)[:1]
         wider = replace(kernel, loops=(*kernel.loops, inner.range), body=inner.body)
         flow = Flow(wider)
         bounds = (inner.range.start, inner.range.stop, inner.range.step)

@@ -22,7 +22,7 @@ from portamark.transform.checks import exactly
 from portamark.transform.gpu.bins import Bins, with_bins
 from portamark.transform.gpu.elements import one_by_one, wide
 from portamark.transform.gpu.nest import BARRIER, Mapping, Nest, halvings, numbered, spelt_out
-from portamark.transform.gpu.products import products
+from portamark.transform.gpu.products import products, triangular_products
 from portamark.transform.gpu.rows import rows
 from portamark.transform.gpu.stencils import marching, shared_tiles
 from portamark.transform.schedule import Grid, Schedule, Traits, start, widen_sums, widened
@@ -127,7 +127,10 @@ class Threads(Schedule):
 
 
 def _mapped(nest: Nest) -> Mapping:
-    found = (mapping(nest) for mapping in (products, rows, shared_tiles, marching, wide))
+    found = (
+        mapping(nest)
+        for mapping in (products, triangular_products, rows, shared_tiles, marching, wide)
+    )
     return next(filter(None, found), None) or one_by_one(nest)
 
 

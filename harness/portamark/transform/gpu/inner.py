@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 from portamark import ir
 from portamark.analysis.flow import jumps
+from portamark.analysis.linear import linear
 from portamark.ir import build
-from portamark.ir.walk import contains, find, memory_accesses, rewrite
+from portamark.ir.walk import contains, find, memory_accesses, names_in, rewrite
+from portamark.transform.atomics import commute
 from portamark.transform.gpu.nest import Nest, certain_loads, is_arithmetic
 
 _SHORT = 32
+
+Access = ir.Load | ir.Store | ir.Atomic
 
 
 class Parts(NamedTuple):
@@ -78,3 +83,36 @@ def _promoted(nest: Nest, loop: ir.For) -> tuple[ir.Block, ir.For, ir.Block]:
     stores = [ir.Store(element.array, element.index, var) for element, var in held.items()]
     opening = (*zeroed(held.values()), *if_it_runs(loop, loads))
     return opening, replace(loop, body=rewrite(loop.body, rule)), if_it_runs(loop, stores)
+
+
+def trips_are_independent(nest: Nest, parts: Parts) -> bool:
+    """It is proved here even under a `loop` directive, whose claim nothing has checked."""
+    loop, around = parts.loop, memory_accesses((*parts.before, *parts.after))
+    inside = memory_accesses(loop)
+    if any(each.array.shape and not each.array.shared for each in inside):
+        return False
+    for name in {each.array.name for each in inside} & nest.written:
+        uses = [each for each in inside if each.array.name == name]
+        others = [each for each in around if each.array.name == name]
+        if commute([*uses, *others]):
+            continue
+        pairs = combinations_with_replacement(uses, 2)
+        if others or not all(_meet_in_one_trip(nest, loop.range.var, *pair) for pair in pairs):
+            return False
+    return True
+
+
+def _meet_in_one_trip(nest: Nest, counter: ir.Var, one: Access, other: Access) -> bool:
+    """Whether they can meet only at one value of `counter`, as `[i, k]` and `[k, i]` do."""
+    pinned: tuple[set[object], set[object]] = (set(), set())
+    for pair in zip(one.index, other.index, strict=True):
+        if not all(nest.is_foreseen(part, [counter.name]) for part in pair):
+            continue
+        rests = [linear(part) - linear(counter) for part in pair]
+        follows = [all(counter.name not in names_in(a) for a, _ in rest.terms) for rest in rests]
+        if all(follows) and rests[0] == rests[1]:
+            return True
+        for side in (0, 1):
+            if follows[side] and counter.name not in names_in(pair[1 - side]):
+                pinned[side].add(linear(pair[1 - side]) - rests[side])
+    return bool(pinned[0] & pinned[1])

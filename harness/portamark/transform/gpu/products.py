@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from portamark import ir
+from portamark.analysis.flow import jumps
+from portamark.analysis.linear import linear
 from portamark.ir import build
+from portamark.ir.types import INT
 from portamark.ir.walk import (
     assigned_in,
     contains,
@@ -23,7 +26,7 @@ from portamark.ir.walk import (
     walk,
 )
 from portamark.transform.addressing import flatten
-from portamark.transform.gpu.inner import Parts, if_it_runs, parts_of, zeroed
+from portamark.transform.gpu.inner import Parts, if_it_runs, parts_of, trips_are_independent, zeroed
 from portamark.transform.gpu.nest import (
     BARRIER,
     Mapping,
@@ -40,7 +43,7 @@ from portamark.transform.gpu.nest import (
     tile_shape,
     tiled,
 )
-from portamark.transform.schedule import place
+from portamark.transform.schedule import Axis, place
 
 _DEPTH = 16  # trips of the inner loop in a stretch, where there are two axes
 _ELEMENTS = 16
@@ -51,7 +54,46 @@ _STRETCH, _TRIP, _SLOT = (build.counter(name) for name in ("stretch.", "trip.", 
 Staged = dict[ir.Load, int | None]  # with the axis that each follows besides the inner loop
 
 
-def products(nest: Nest) -> Mapping | None:
+def triangular_products(nest: Nest) -> Mapping | None:
+    """The same over a triangle: a rectangle around it, of which tiles outside are passed over."""
+    match nest.axes, nest.body:
+        case [outer], (ir.For(span, body, order) as loop,) if order != "sequential":
+            pass
+        case _:
+            return None
+    if span.step != build.ONE or jumps(body, ir.Break):
+        return None
+    for bound in (span.start, span.stop):
+        others = (atom for atom, _ in linear(bound).terms if atom != outer.counter)
+        if not nest.is_foreseen(bound) or outer.counter.name in names_in(tuple(others)):
+            return None
+    if not trips_are_independent(nest, Parts((), loop, ())):
+        return None
+    axis = Axis(span)
+    found = products(replace(nest, axes=[axis, outer], body=body), span)
+    if not found:
+        return None
+    ends = map(
+        ir.Assign,
+        map(axis.parameter, ("start", "stop")),
+        _hull(span, outer, outer.start, outer.stop),
+    )
+    # The host does not know the rows' lengths. It takes the rectangle for a square.
+    return Mapping(
+        (*ends, *found.body), lambda trips, size: found.shape(trips * 2, size), found.note, True
+    )
+
+
+def _hull(span: ir.Range, outer: Axis, low: ir.Expr, high: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
+    """The start and the stop of all the ranges that `span` is, from `low` to `high` on `outer`."""
+    ends = [substitute(span, {outer.counter.name: end}) for end in (low, build.subtract(high, 1))]
+    return build.least(*(end.start for end in ends)), ir.Call(
+        "max", tuple(e.stop for e in ends), INT
+    )
+
+
+def products(nest: Nest, triangle: ir.Range | None = None) -> Mapping | None:
+    """`triangle` is the range along x, if that depends on y."""
     parts = parts_of(nest)
     if not parts or not _is_pure(nest, parts) or not (staged := _staged(nest, parts.loop)):
         return None
@@ -60,7 +102,7 @@ def products(nest: Nest) -> Mapping | None:
     group = nest.traits.group_size
     across = 1 << (group.bit_length() // 2) if nest.axes[1:] else group
     blocking = _Blocking(
-        nest, parts, staged, (across, group // across), _counts(nest, parts, across)
+        nest, parts, staged, (across, group // across), _counts(nest, parts, across), triangle
     )
     if not blocking.depth:
         return None
@@ -125,6 +167,7 @@ class _Blocking:
     staged: Staged
     threads: tuple[int, int]
     counts: tuple[int, ...]
+    triangle: ir.Range | None
 
     def __post_init__(self) -> None:
         self.axes = self.nest.axes[:2]
@@ -166,6 +209,11 @@ class _Blocking:
         stretch = (*fills, BARRIER, ir.If(is_whole, (whole,), (partial,)), BARRIER)
         loop = build.loop(_STRETCH, span.start, span.stop, stretch, self.depth)
         block = flatten((*opening, loop, *closing))
+        if self.triangle:
+            x, y = map(corner, self.axes)
+            start, stop = _hull(self.triangle, self.axes[1], y, build.add(y, self.tile[1]))
+            meets = build.binary("<", x, stop), build.binary("<", start, build.add(x, self.tile[0]))
+            block = (ir.If(all_of(*meets), block),)
         for dimension, axis in enumerate(self.axes):
             block = tiled(dimension, axis, self.tile[dimension], block)
         return along_z(self.nest.axes[2:], block)
@@ -191,6 +239,10 @@ class _Blocking:
             loop.body, lambda node: held.get(node) if isinstance(node, ir.Load) else None
         )
         inside = all_of(*(build.binary("<", axis.counter, axis.stop) for axis in self.axes))
+        if span := self.triangle:
+            inside = all_of(
+                inside, ir.Binary("<=", span.start, span.var), ir.Binary("<", span.var, span.stop)
+            )
         carried = [var for var in dict.fromkeys(assigned_in(before)) if var.name in names_in(trip)]
         blocks = [(*zeroed(carried), ir.If(inside, before)), trip, (ir.If(inside, after),)]
         names = copy_names(sum(blocks, ()), "p" + "_".join(map(str, position)), self.nest.reduced)

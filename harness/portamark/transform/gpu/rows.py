@@ -1,16 +1,14 @@
-"""An inner loop that walks along memory, shared among the neighbouring threads of a warp."""
+"""An inner loop shared among several threads, its lanes: the sum of a row, or of a column."""
 
 from __future__ import annotations
 
 import math
 from functools import partial
-from itertools import combinations_with_replacement
 
 from portamark import ir
 from portamark.analysis.linear import linear
 from portamark.ir import build
 from portamark.ir.functions import combine, identity
-from portamark.ir.types import INT
 from portamark.ir.walk import (
     assigned_in,
     find,
@@ -20,8 +18,7 @@ from portamark.ir.walk import (
     written_in,
 )
 from portamark.transform.addressing import flatten
-from portamark.transform.atomics import commute
-from portamark.transform.gpu.inner import Parts, parts_of
+from portamark.transform.gpu.inner import Parts, parts_of, trips_are_independent
 from portamark.transform.gpu.nest import (
     BARRIER,
     WARP,
@@ -36,77 +33,89 @@ from portamark.transform.gpu.nest import (
     rolled,
     unravelled,
 )
-from portamark.transform.schedule import place
+from portamark.transform.schedule import Traits, place
 
 _BYTES_PER_LANE = 32  # of an iteration's data, that are worth a thread
 _FIRST, _ROW = build.counter("rows."), build.counter("row.")
-_LANE, _LANES = place("thread", 0), place("threads", 0)
-
-Access = ir.Load | ir.Store | ir.Atomic
+_LEAST_COLUMNS = 8  # side by side in a group, so that its loads still fill whole sectors
+_THREADS_PER_UNIT = 2048
 
 
 def rows(nest: Nest) -> Mapping | None:
     """All lanes run what the loop needs and their share of it. The first then runs the rest."""
     parts = parts_of(nest)
-    if not parts or parts.loop.order == "sequential" or not _pays(nest, parts.loop):
+    if not parts or parts.loop.order == "sequential":
         return None
     before, loop, after = parts
     sums = _accumulators(nest, parts)
-    if sums is None or not _trips_are_independent(nest, parts):
+    along = _lane_dimension(nest, loop, bool(sums))
+    if sums is None or along is None or not trips_are_independent(nest, parts):
         return None
     needed = _needed(nest, before, names_in(loop) - {var.name for var in sums})
+    shuffles = along == 0 and nest.traits.warp >= WARP
     shared_bytes = sum(var.type.size for var in sums) * nest.traits.group_size
-    if needed is None or (nest.traits.warp == 1 and shared_bytes > nest.shared_bytes):
+    if needed is None or (not shuffles and shared_bytes > nest.shared_bytes):
         return None
+    lane, lanes, side_by_side = place("thread", along), place("threads", along), 1 - along
     shares = {var: ir.Var(f"{var.name}.share", var.type) for var in sums}
     trip = rewrite(loop.body, lambda node: shares.get(node) if isinstance(node, ir.Var) else None)
     own = build.loop(
-        loop.range.var, build.add(loop.range.start, _LANE), loop.range.stop, trip, _LANES
+        loop.range.var, build.add(loop.range.start, lane), loop.range.stop, trip, lanes
     )
     counters, count = unravelled(nest.axes, _ROW)
     inside = build.binary("<", _ROW, count)
+    gather = _shuffled if shuffles else partial(_through_memory, nest.traits.group_size, along)
     totals = (ir.Assign(var, combine(op, var, shares[var])) for var, op in sums.items())
     block = (
-        ir.Assign(_ROW, build.add(_FIRST, place("thread", 1))),
+        ir.Assign(_ROW, build.add(_FIRST, place("thread", side_by_side))),
         *counters,
         *(ir.Assign(shares[var], identity(op, var.type)) for var, op in sums.items()),
         ir.If(inside, (*needed, own)),
-        *(each for var, op in sums.items() for each in _gathered(nest, op, shares[var])),
-        ir.If(ir.Binary("and", inside, build.binary("==", _LANE, 0)), (*before, *totals, *after)),
+        *(each for var, op in sums.items() for each in gather(op, shares[var])),
+        ir.If(ir.Binary("and", inside, build.binary("==", lane, 0)), (*before, *totals, *after)),
     )
-    first, step = (build.multiply(place(name), place("threads", 1)) for name in ("group", "groups"))
-    note = f"up to {WARP} neighbouring threads share the loop over `{label(loop.range.var)}`"
-    body = rolled(_FIRST, first, count, flatten(block), step)
-    return Mapping((body,), partial(_shape, nest.traits.group_size), note, shares_rows=True)
+    first, step = (
+        build.multiply(place(n), place("threads", side_by_side)) for n in ("group", "groups")
+    )
+    body = (rolled(_FIRST, first, count, flatten(block), step),)
+    shared = f"threads share the loop over `{label(loop.range.var)}`"
+    if along:
+        return Mapping(body, partial(_columns, nest.traits), f"{shared} where iterations are few")
+    note = f"up to {WARP} neighbouring {shared}"
+    return Mapping(body, partial(_rows, nest.traits.group_size), note, shares_rows=True)
 
 
-def _shape(group: int, trips: list[int], data_bytes: int) -> Shape:
+def _rows(group: int, trips: list[int], data_bytes: int) -> Shape:
     count = math.prod(trips)
     lanes = min(WARP, group, power_of_two(max(1, data_bytes // (count * _BYTES_PER_LANE))))
     return Shape((pieces(count, group // lanes), 1, 1), (lanes, group // lanes, 1), {})
 
 
-def _pays(nest: Nest, loop: ir.For) -> bool:
-    """Whether threads along the loop would reach adjacent elements more often than along x."""
+def _columns(traits: Traits, trips: list[int], data_bytes: int) -> Shape:
+    """As many lanes as fill the device."""
+    count, group = math.prod(trips), traits.group_size
+    wanted = power_of_two(pieces(traits.units * _THREADS_PER_UNIT, count))
+    lanes = min(wanted, max(1, group // _LEAST_COLUMNS))
+    return Shape((pieces(count, group // lanes), 1, 1), (group // lanes, lanes, 1), {})
+
+
+def _lane_dimension(nest: Nest, loop: ir.For, has_sums: bool) -> int | None:
+    """x where the loop steps to the next element more often than x does. y for column sums."""
     x, counter, gain = nest.axes[0].counter.name, loop.range.var.name, 0
     starts_apart = x in names_in(loop.range.start) or not nest.is_foreseen(loop.range.start)
     for access in memory_accesses(loop.body):
         unit = access.array.unit_axis
         if unit is None or access.array.shape:
             continue
-        terms = {
-            getattr(atom, "name", ""): factor
-            for atom, factor in linear(_bare(access.index[unit])).terms
-        }
-        if (
-            terms.get(counter) == 1
-            and (starts_apart or x in names_in(access.index))
-            and x not in terms
-        ):
-            gain += 1
+        form = linear(_bare(access.index[unit]))
+        terms = {getattr(atom, "name", ""): factor for atom, factor in form.terms}
+        if terms.get(counter) == 1 and x not in terms:
+            gain += starts_apart or x in names_in(access.index)
         elif terms.get(x) == 1 and counter in names_in(access.index):
             gain -= 1
-    return gain > 0 or (gain == 0 and loop.order == "independent" and bool(written_in(loop)))
+    if gain > 0 or (gain == 0 and loop.order == "independent" and written_in(loop)):
+        return 0
+    return 1 if gain < 0 and has_sums and len(nest.axes) == 1 else None
 
 
 def _bare(index: ir.Expr) -> ir.Expr:
@@ -142,39 +151,6 @@ def _operator(var: ir.Var, value: ir.Expr) -> str | None:
     return None
 
 
-def _trips_are_independent(nest: Nest, parts: Parts) -> bool:
-    """It is proved here even under a `loop` directive, whose claim nothing has checked."""
-    loop, around = parts.loop, memory_accesses((*parts.before, *parts.after))
-    inside = memory_accesses(loop)
-    if any(each.array.shape and not each.array.shared for each in inside):
-        return False
-    for name in {each.array.name for each in inside} & nest.written:
-        uses = [each for each in inside if each.array.name == name]
-        others = [each for each in around if each.array.name == name]
-        if commute([*uses, *others]):
-            continue
-        pairs = combinations_with_replacement(uses, 2)
-        if others or not all(_meet_in_one_trip(nest, loop.range.var, *pair) for pair in pairs):
-            return False
-    return True
-
-
-def _meet_in_one_trip(nest: Nest, counter: ir.Var, one: Access, other: Access) -> bool:
-    """Whether they can meet only at one value of `counter`, as `[i, k]` and `[k, i]` do."""
-    pinned: tuple[set[object], set[object]] = (set(), set())
-    for pair in zip(one.index, other.index, strict=True):
-        if not all(nest.is_foreseen(part, [counter.name]) for part in pair):
-            continue
-        rests = [linear(part) - linear(counter) for part in pair]
-        follows = [all(counter.name not in names_in(a) for a, _ in rest.terms) for rest in rests]
-        if all(follows) and rests[0] == rests[1]:
-            return True
-        for side in (0, 1):
-            if follows[side] and counter.name not in names_in(pair[1 - side]):
-                pinned[side].add(linear(pair[1 - side]) - rests[side])
-    return bool(pinned[0] & pinned[1])
-
-
 def _needed(nest: Nest, before: ir.Block, wanted: set[str]) -> ir.Block | None:
     """The statements that give these variables their values, if every lane may run them."""
     needed: list[ir.Stmt] = []
@@ -190,17 +166,21 @@ def _needed(nest: Nest, before: ir.Block, wanted: set[str]) -> ir.Block | None:
     return None if is_shared or reduces else block
 
 
-def _gathered(nest: Nest, op: str, share: ir.Var) -> ir.Block:
-    """Leaves the total of a row's lanes in the first one's `share`."""
-    steps: list[ir.Stmt] = []
-    if nest.traits.warp >= WARP:
-        for distance in halvings(WARP):
-            other = ir.Call("shuffle_down", (share, build.integer(distance)), share.type)
-            step = ir.Assign(share, combine(op, share, other))
-            steps.append(ir.If(build.binary("<", distance, _LANES), (step,)))
-        return tuple(steps)
-    shared = ir.Array(f"{share.name}s", share.type, 1, 0, (nest.traits.group_size,), shared=True)
-    member, lane = numbered("thread"), ir.Var("lane.", INT)
-    step = ir.Assign(share, combine(op, share, ir.Load(shared, (build.add(member, lane),))))
-    total = ir.If(build.binary("==", _LANE, 0), (build.loop(lane, 1, _LANES, (step,)),))
-    return ir.Store(shared, (member,), share), BARRIER, total, BARRIER
+def _shuffled(op: str, share: ir.Var) -> ir.Block:
+    """Leaves the total of an iteration's lanes in the first one's `share`."""
+    steps = []
+    for distance in halvings(WARP):
+        other = ir.Call("shuffle_down", (share, build.integer(distance)), share.type)
+        step = ir.Assign(share, combine(op, share, other))
+        steps.append(ir.If(build.binary("<", distance, place("threads")), (step,)))
+    return tuple(steps)
+
+
+def _through_memory(group: int, along: int, op: str, share: ir.Var) -> ir.Block:
+    shared = ir.Array(f"{share.name}s", share.type, 1, 0, (group,), shared=True)
+    member, lane = numbered("thread"), build.counter("lane.")
+    other = build.add(member, build.multiply(lane, place("threads") if along else 1))
+    step = ir.Assign(share, combine(op, share, ir.Load(shared, (other,))))
+    total = build.loop(lane, 1, place("threads", along), (step,))
+    is_first = build.binary("==", place("thread", along), 0)
+    return ir.Store(shared, (member,), share), BARRIER, ir.If(is_first, (total,)), BARRIER
