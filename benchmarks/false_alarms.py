@@ -21,7 +21,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from portamark.campaign.night import THRESHOLD, Night
-from portamark.campaign.plans import Plan, Request
+from portamark.campaign.plans import NIGHTLY, Plan, Request
 from portamark.campaign.selection import Selection
 from portamark.measure import catalogue
 from portamark.records.store import Store
@@ -75,7 +75,7 @@ def night(folder: Path, store: Store, planted: str = "") -> Verdict:
     patterns = [str(folder / f"{name}.py") for name in KERNELS if planted in ("", name)]
     patterns += [] if planted else BUNDLED
     selection = Selection(backends=["cpu"], offloads=["region"], layouts=["source"])
-    plan = Plan.of(Request("nightly", patterns, selection), catalogue.select(patterns))
+    plan = Plan.of(Request(NIGHTLY, patterns, selection), catalogue.select(patterns))
     if plan.run.dirty:
         sys.exit("commit your changes first: a dirty night stays out of the history")
     tonight = Night(plan, selection.targets(emulate=False), store, THRESHOLD)

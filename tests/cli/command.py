@@ -7,14 +7,21 @@ import sys
 _WITHOUT_CEILINGS = """
 from portamark.campaign import run
 from portamark.cli.main import main
-plan = run.plan
-run.plan = lambda *args: [job for job in plan(*args) if job.path]
-main()
+run.with_ceilings = lambda run, jobs, targets: jobs
 """
+# A night must not depend on the state of this checkout, or on the speed of this machine.
+_STEADY = """
+from portamark.measure import provenance
+provenance.installed_commit = lambda: ("c" * 40, False)
+from portamark.report.history import slowdowns
+slowdowns._ALIKE = 1e9
+"""
+_PRELUDES = {"run": _WITHOUT_CEILINGS, "nightly": _STEADY + _WITHOUT_CEILINGS}
 
 
 def start(folder, *arguments):
-    program = ["-c", _WITHOUT_CEILINGS] if arguments[0] == "run" else ["-m", "portamark"]
+    prelude = _PRELUDES.get(arguments[0])
+    program = ["-c", f"{prelude}main()"] if prelude else ["-m", "portamark"]
     return subprocess.Popen(
         [sys.executable, *program, *map(str, arguments)],
         cwd=folder,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 from portamark.campaign.nightly_set import Rank, Ranked, nightly_cases
@@ -12,6 +12,8 @@ from portamark.campaign.plans import Plan, job_of, outcomes, unfinished
 from portamark.campaign.run import execute, jobs_of, with_ceilings
 from portamark.campaign.selection import Targets
 from portamark.errors import PortamarkError, UsageError
+from portamark.measure.baselines.declared import chosen_baselines
+from portamark.measure.catalogue import Entry
 from portamark.measure.jobs import Job
 from portamark.measure.provenance import now, scrubbed
 from portamark.records.schema import BAD_STATUSES, CaseRecord, Record
@@ -46,23 +48,33 @@ class Night:
 
     def _by_worth(self, targets: Targets) -> list[Job]:
         """A workload that does not load fails the night, and the others still run."""
-        plan, found = self._plan, list[Ranked]()
+        plan, found, entries = self._plan, list[Ranked](), []
         for entry in plan.entries:
-            try:
-                found += nightly_cases(entry, plan.selection, targets.found)
-            except PortamarkError as error:
-                self._faults.append(scrubbed(f"{entry.name}: {error}", entry.path))
-        if not self._faults:
-            plan.selection.require_known_to(plan.entries)
-        elif not found and not self.past.expected:
+            with self._as_fault(entry):
+                entries += [entry] * bool(entry.workload)
+        if not entries and not self.past.expected:
             raise UsageError("\n".join(self._faults))
+        if not self._faults:
+            plan.selection.require_known_to(entries)
+        baselines = chosen_baselines(entries, plan.selection.baselines)
+        for entry in entries:
+            with self._as_fault(entry):
+                found += nightly_cases(
+                    entry, plan.selection, targets.found, plan.every_variant, baselines[entry.name]
+                )
         ranked = [
             (each.rank, job)
             for each in found
-            if plan.every_variant or each.rank != Rank.CROSSED
             for job in jobs_of(plan.run, [(each.case, each.target)], plan.selection, self._store)
         ]
         return [job for _, job in sorted(ranked, key=lambda pair: self._place(*pair))]
+
+    @contextlib.contextmanager
+    def _as_fault(self, entry: Entry) -> Iterator[None]:
+        try:
+            yield
+        except PortamarkError as error:
+            self._faults.append(scrubbed(f"{entry.name}: {error}", entry.path))
 
     def _place(self, rank: Rank, job: Job) -> tuple[float, Rank]:
         """Doubts come first. A case gains with each night that a budget leaves it out."""

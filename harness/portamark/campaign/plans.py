@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import platform
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,7 +24,9 @@ from portamark.records.schema import CaseRecord, Record
 from portamark.records.store import Store
 from portamark.report.history.lines import case_name
 
+RUN, NIGHTLY = "run", "nightly"
 _FOLDER = ".plans"
+_NIGHT_S = 12 * 3600
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Request:
 
     @property
     def is_bare(self) -> bool:
-        return not self.patterns and self.selection == Selection() and not self.every_variant
+        return not (self.patterns or _chosen(self.selection, str) or self.every_variant)
 
     @property
     def scope(self) -> str:
@@ -74,6 +77,7 @@ class Plan:
             "entries": {e.name: None if e in installed else relative(e.path) for e in self.entries},
             "selection": _chosen(self.selection, relative),
             "finished": finished,
+            "kept": time.time(),
         }
         write_atomically(folder / ".gitignore", b"*\n")
         file = folder / f"{_digest(self.run.machine, self.scope)}.json"
@@ -102,7 +106,11 @@ def to_resume(request: Request, store: Store) -> Plan | None:
         return None
     fields = max(fitting, key=lambda each: (not each["finished"], each["run"]["name"]))
     run = Run(**fields["run"])
-    if (run.commit, run.dirty) != installed_commit():
+    is_other_code = (run.commit, run.dirty) != installed_commit()
+    is_past = fields["finished"] and time.time() - fields["kept"] > _NIGHT_S
+    if request.command == NIGHTLY and (is_other_code or is_past):
+        return None  # a scheduler that always says --resume must still get its nights
+    if is_other_code:
         raise UsageError(
             f"Portamark's code has changed since run {run.name} began, so its results cannot be "
             "continued: leave out --resume"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from portamark.backends import host
@@ -16,8 +16,8 @@ from portamark.measure.catalogue import Entry
 from portamark.measure.jobs import Case
 from portamark.measure.workload import PRECISIONS, Parameters
 from portamark.records.schema import CUSTOM
-from portamark.runtime.choices import LAYOUTS, SOURCE, parse_layout
-from portamark.runtime.granularities import AUTO, GRANULARITIES, REGION
+from portamark.runtime.choices import LAYOUTS, parse_layout
+from portamark.runtime.granularities import AUTO, GRANULARITIES
 
 
 @dataclass(frozen=True)
@@ -151,8 +151,7 @@ class Selection:
             key=lambda case: (case.entry, case.parameters, case.precision),
         ):
             cases += (variants := list(alike))
-            plain = replace(variants[0], layout=SOURCE, offload=REGION, images=1)
-            cases += [replace(plain, baseline=each) for each in chosen[plain.entry.name]]
+            cases += map(variants[0].by, chosen[variants[0].entry.name])
         return cases
 
     @property

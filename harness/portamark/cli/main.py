@@ -107,10 +107,10 @@ def run(
     ] = None,
 ) -> None:
     """Verify, time, store and report; with no workload, a quick tour."""
-    from portamark.campaign.plans import Request
+    from portamark.campaign.plans import RUN, Request
     from portamark.cli.running import run_command
 
-    request = Request("run", workloads or [], _selection(context), machine)
+    request = Request(RUN, workloads or [], _selection(context), machine)
     if not run_command(request, results, reports, timeout, resume, trace):
         raise typer.Exit(FAILED)
 
@@ -145,6 +145,7 @@ def nightly(
     settings: options.Set = None,
     device_memory: options.DeviceMemory = None,
     launcher: options.Launcher = None,
+    baseline: options.Baseline = None,
     untuned: options.Untuned = False,
     results: options.Results = options.RESULTS,
     reports: options.Reports = options.REPORTS,
@@ -153,10 +154,10 @@ def nightly(
 ) -> None:
     """The nightly set on every device, then the history, the reports and a verdict."""
     from portamark.campaign.night import THRESHOLD
-    from portamark.campaign.plans import Request
+    from portamark.campaign.plans import NIGHTLY, Request
     from portamark.cli.nights import nightly_command
 
-    request = Request("nightly", workloads or [], _selection(context), machine, every_variant)
+    request = Request(NIGHTLY, workloads or [], _selection(context), machine, every_variant)
     seconds, share = (
         options.duration("--budget", budget),
         threshold / 100 if threshold else THRESHOLD,

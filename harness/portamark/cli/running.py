@@ -64,7 +64,7 @@ def resumed(request: Request, store: Store) -> Plan | None:
     if plan := to_resume(request, store):
         terminal.say(f"Resuming run {plan.run.name}. Its finished cases are not measured again.")
     else:
-        terminal.say("No run with these arguments has begun on this machine.")
+        terminal.say("This machine has no run with these arguments to resume.")
     return plan
 
 

@@ -109,6 +109,10 @@ class Case:
         problem = self.entry.definition, self.parameters, self.precision
         return Subject(*problem, self.layout, self.offload)
 
+    def by(self, baseline: Baseline) -> Case:
+        """The same problem."""
+        return replace(self, layout=SOURCE, offload=REGION, images=1, baseline=baseline)
+
     def belongs_on(self, target: Target) -> bool:
         return not self.baseline or self.baseline.runs_on(target)
 

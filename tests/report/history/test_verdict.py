@@ -1,0 +1,144 @@
+import json
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from portamark.report.history.slowdowns import Look
+from portamark.report.history.verdict_files import write_verdict
+from report.history.nights import Nights, ended, visit
+
+
+@pytest.fixture
+def nights(tmp_path):
+    made = Nights(tmp_path / "results")
+    assert made.outcomes(visit(1.0)) == ["new"]
+    return made
+
+
+def test_a_slowdown_is_measured_three_times_and_reported_once(nights):
+    slow = visit(1.15)
+    assert [nights.look(*[slow] * n) for n in (1, 2, 3)] == [Look.SOON, Look.SOON, Look.NO]
+    verdict = nights.night(slow, slow, slow)
+    assert (verdict.counts, verdict.passed) == ({"slower": 1}, False)
+    assert "1.00 s \N{RIGHTWARDS ARROW} 1.15 s (+15%)" in verdict.cases[0].detail
+    assert nights.outcomes(slow) == ["steady"]
+
+
+def test_one_quick_visit_clears_a_suspect(nights):
+    assert nights.look(visit(1.3), visit(1.3), visit(1.01)) is Look.NO
+    assert nights.outcomes(visit(1.3), visit(1.3), visit(1.01)) == ["steady"]
+
+
+@pytest.mark.parametrize("machine", [1.15, (1.15, 1.0), (1.0, 1.15)])
+def test_a_slower_machine_is_no_regression(nights, machine):
+    assert nights.outcomes(*[visit(1.15, machine)] * 3) == ["steady"]
+
+
+def test_slow_code_shows_on_a_slow_machine(nights):
+    assert nights.outcomes(*[visit(1.1 * 1.15, 1.1)] * 3) == ["slower"]
+
+
+def test_a_busy_machine_leaves_the_question_to_the_next_night(nights):
+    assert nights.look(visit(9.0, 2.0)) is Look.LATE
+    verdict = nights.night(*[visit(9.0, 2.0)] * 3)
+    assert (verdict.counts, verdict.passed) == ({"unsure": 1}, True)
+    assert nights.past().doubtful == {"stream.triad cpu"}
+    assert nights.outcomes(*[visit(1.2)] * 3) == ["slower"]
+
+
+def test_a_busy_first_night_raises_no_alarm_later(tmp_path):
+    nights = Nights(tmp_path)
+    nights.night(visit(1.1, 2.0))
+    assert nights.outcomes(*[visit(1.0)] * 3) == ["steady"]
+
+
+def test_wide_samples_confirm_nothing(nights):
+    assert nights.outcomes(*[visit(1.15, spread=0.12)] * 3) == ["steady"]
+
+
+def test_the_hosts_controls_do_not_excuse_a_gpu(tmp_path):
+    nights = Nights(tmp_path)
+    nights.night(visit(1.0, threads=None))
+    assert nights.outcomes(*[visit(1.15, 1.15, threads=None)] * 3) == ["slower"]
+
+
+def test_a_creep_is_found_against_the_first_nights(nights):
+    found = [nights.outcomes(*[visit(1.02**k)] * 3)[0] for k in range(1, 9)]
+    assert found == ["steady"] * 5 + ["slower"] + ["steady"] * 2
+
+
+def test_losing_a_gain_is_a_regression(nights):
+    for _ in range(3):
+        nights.night(visit(1.0))
+    assert [nights.outcomes(visit(0.7))[0] for _ in range(4)] == ["faster"] * 2 + ["steady"] * 2
+    assert nights.outcomes(*[visit(1.0)] * 3) == ["slower"]
+
+
+def test_slower_copies_count_too(tmp_path):
+    nights = Nights(tmp_path)
+    nights.night(visit(1.0, total_samples=[2.0] * 4))
+    (found,) = nights.night(*[visit(1.0, total_samples=[2.5] * 4)] * 3).cases
+    assert (found.outcome, found.clock) == ("slower", "total_s")
+
+
+def test_what_a_killed_night_found_is_found_again(nights):
+    assert nights.outcomes(*[visit(1.2)] * 3, concluded=False) == ["slower"]
+    assert nights.outcomes(*[visit(1.2)] * 3) == ["slower"]
+
+
+def test_other_machines_devices_and_sizes_are_never_the_baseline(nights):
+    assert nights.outcomes(visit(2.0), machine="other") == ["new"]
+    assert nights.outcomes(visit(2.0, device="Another CPU")) == ["new"]
+    assert nights.outcomes(visit(2.0, parameters={"n": 5})) == ["new"]
+
+
+def test_changes_stand_beside_the_step(nights):
+    edits = {"versions": {"numba": "0.62.0", "python": "3.11.7"}, "definition": "second"}
+    (found,) = nights.night(*[visit(1.2, commit="f" * 40, **edits)] * 3).cases
+    assert found.changes == [
+        "numba 0.61.0 \N{RIGHTWARDS ARROW} 0.62.0",
+        "commits 01234567..ffffffff",
+        "stream.triad was edited",
+    ]
+
+
+@pytest.mark.parametrize("status", ["wrong", "failed", "timeout"])
+def test_a_case_that_breaks_fails_every_night_until_it_is_mended(nights, status):
+    verdicts = [nights.night(each) for each in (ended(status), ended(status), visit(1.0))]
+    assert [v.cases[0].outcome for v in verdicts] == ["broke", "failing", "mended"]
+    assert [v.passed for v in verdicts] == [False, False, True]
+    assert verdicts[0].cases[0].detail == f"{status}: the cause"
+
+
+@pytest.mark.parametrize("instead", [[], [ended("unsupported")]])
+def test_a_case_that_disappears_is_reported_once(nights, instead):
+    assert nights.outcomes(ended("not-run")) == ["not-run"]
+    assert nights.outcomes(*instead) == ["gone"]
+    assert nights.night(*instead).passed
+
+
+def test_other_arguments_make_nothing_disappear(nights):
+    assert nights.outcomes(visit(1.0, workload="other"), scope="narrow") == ["new"]
+    assert nights.outcomes(visit(1.0)) == ["steady"]
+
+
+def test_the_three_files_agree_and_names_stay_text(nights, tmp_path):
+    odd = ended("failed", workload="<b>a|b</b>\x07*c*")
+    write_verdict(nights.night(*[visit(1.2)] * 3, odd, ended("not-run", layout="soa")), tmp_path)
+    fields = json.loads((tmp_path / "verdict.json").read_text())
+    assert (fields["passed"], fields["counts"]) == (
+        False,
+        {"slower": 1, "failing": 1, "not-run": 1},
+    )
+    (suite,) = ElementTree.parse(tmp_path / "verdict.xml").getroot()
+    assert [suite.get(name) for name in ("tests", "failures", "skipped")] == ["3", "2", "1"]
+    assert [[part.tag for part in each] for each in suite] == [
+        ["failure"],
+        ["failure"],
+        ["skipped"],
+    ]
+    page = MarkdownIt().enable("table").render((tmp_path / "verdict.md").read_text("utf-8"))
+    assert "1 regression, 1 failing case" in page
+    assert "&lt;b&gt;a|b&lt;/b&gt;" in page
+    assert "<em>" not in page
