@@ -65,6 +65,7 @@ LAYERS = 2  # of the outermost axis that a stencil takes at once
 _PAIRED_LOADS = 1.75  # over those of one layer
 _WIDE_REGISTERS = 24  # of the 32 that come with 64-byte vectors
 _CHAINS = 4  # independent vectors that hide the latency of an accumulation
+_SEARCHES = 8  # vectors, so that many misses of the cache overlap
 _SMALL_BODY = 100  # IR nodes; a larger one hides that latency itself, and needs the registers
 
 
@@ -218,7 +219,8 @@ class Tiles(Schedule):
         count = self.traits.vector_bytes // max(sizes, default=8)
         waits = chains and (bool(self.reductions) or _accumulates(body))
         searches = any(contains(each, ir.Load) for each in find(body, ir.Forever))
-        default = _CHAINS if searches or (waits and size(body) < _SMALL_BODY) else 1
+        default = _CHAINS if waits and size(body) < _SMALL_BODY else 1
+        default = _SEARCHES if searches else default
         count *= self.traits.tuning.choose("unroll", default) if chains else 1
         blocks = (1 << (lanes.bit_length() - 1) for _, lanes, _ in blocks_in(body))
         count = max(2, min(count, self.traits.max_lanes, *blocks))
