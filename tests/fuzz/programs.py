@@ -7,6 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from fuzz.loops import EXTENTS, OUTPUTS, LoopWriter, indented
+from fuzz.rows import RowWriter
 from fuzz.values import HELPERS, Chooser
 from portamark.runtime.granularities import GRANULARITIES
 from portamark.transform.tuning import PARAMETERS
@@ -89,7 +90,8 @@ def _body(choose, dtypes):
     lines = []
     for _ in range(choose.one(1, 1, 2, 2, 3)):
         target = choose.one(*OUTPUTS.values(), "out2", *arrays)
-        lines += LoopWriter(choose, arrays, target).lines()
+        by_rows = target in ("out2", "u", "v", "g") and choose.chance(3)
+        lines += (RowWriter if by_rows else LoopWriter)(choose, arrays, target).lines()
         if choose.chance(4):
             lines.append(choose.one(*_HOST))
     if choose.chance(3):

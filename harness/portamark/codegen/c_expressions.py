@@ -236,6 +236,9 @@ class CExpressions(Printer):
                 return f"({spelt})({parts})" if dialect.has_vectors else f"{spelt}{{{parts}}}"
             case "any", _:
                 return self.call("any", *args)
+            case "slide", (one, other, ir.Const(2), ir.Const(1), ir.Const(offset)):
+                halves = (f"{self.operand(v)}.{'odd' if offset else 'even'}" for v in (one, other))
+                return self.call(f"({self.type_name(node.type)})", *halves)
             case "ramp", (first,):
                 steps = ", ".join(map(str, range(node.type.lanes)))
                 return f"(({self.type_name(node.type)})({steps}) + {self.operand(first)})"
