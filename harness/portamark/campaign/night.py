@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 
 from portamark.campaign.nightly_set import Rank, Ranked, nightly_cases
@@ -101,7 +101,7 @@ class Night:
             self._late_looks -= 1
             self.waiting.append(replace(job, is_repeat=True))
 
-    def verdict(self) -> Verdict:
+    def verdict(self, warnings: Sequence[str] = ()) -> Verdict:
         records = outcomes(self._store.records(self._plan.run.name))
         probes = {
             f"the ceilings of {record.device}: {record.reason}": None
@@ -117,7 +117,7 @@ class Night:
             scope=self._plan.scope,
             threshold=self._threshold,
             faults=[*self._faults, *probes],
-            notes=self._missing,
+            notes=[*self._missing, *warnings],
             cases=verdict_on(records, self.past, self._threshold),
         )
 

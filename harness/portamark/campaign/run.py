@@ -15,7 +15,7 @@ from portamark.campaign.selection import Selection
 from portamark.measure.asv_server import AsvServer
 from portamark.measure.catalogue import Entry, installed
 from portamark.measure.jobs import Case, Job, ceiling_job, scratch_of
-from portamark.measure.provenance import Run
+from portamark.measure.provenance import Run, now
 from portamark.measure.statuses import FULL_DISK
 from portamark.records.schema import GENERATED, MEMORY, CaseRecord, CeilingRecord, Record
 from portamark.records.store import Store
@@ -138,4 +138,4 @@ def execute(
             del waiting[0]
         for job in waiting:
             if isinstance(job.blank, CaseRecord) and not job.is_repeat:
-                store.append(replace(job.blank, reason=job.blank.reason or why_not))
+                store.append(replace(job.blank, started=now(), reason=job.blank.reason or why_not))

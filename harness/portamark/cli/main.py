@@ -284,7 +284,9 @@ outside.register(app)
 
 
 def _print_warning(message: Warning | str, *details: Any, **more: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    from portamark.cli import terminal
+
+    terminal.warn(str(message))
 
 
 def main() -> None:

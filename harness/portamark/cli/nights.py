@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import shlex
-import sys
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -39,7 +37,8 @@ def nightly_command(
     end = time.monotonic() + budget - (time.time() - psutil.Process().create_time())
     store = Store(results)
     require_folders(results, reports)
-    with _silenced(quiet), machine_held(terminal.say, end - time.monotonic()), resumable(results):
+    silence = contextlib.redirect_stderr(io.StringIO()) if quiet else contextlib.nullcontext()
+    with silence, machine_held(terminal.say, end - time.monotonic()), resumable(results):
         verdict_files.forget_verdict(reports)
         plan = (resume and resumed(request, store)) or Plan.of(
             request, catalogue.select(request.patterns) or catalogue.installed()
@@ -49,28 +48,13 @@ def nightly_command(
         plan.keep(store)
         print_targets(targets)
         follow(night.waiting, night.measure(timeout, night.deadline(end)), brief=True)
-        began, verdict = time.monotonic(), night.verdict()
+        began, verdict = time.monotonic(), night.verdict(terminal.warned)
         verdict_files.write_verdict(verdict, reports)
         if not (quiet and verdict.passed):
             _print_verdict(verdict, reports)
         _write_pages(store, reports, quiet)
         night.conclude(verdict, time.monotonic() - began)
     return verdict.passed
-
-
-@contextlib.contextmanager
-def _silenced(quiet: bool) -> Iterator[None]:
-    """Progress goes to standard error. Warnings are news, so they still come out."""
-    if not quiet:
-        yield
-        return
-    held = io.StringIO()
-    try:
-        with contextlib.redirect_stderr(held):
-            yield
-    finally:
-        lines = held.getvalue().splitlines(keepends=True)
-        sys.stderr.writelines(line for line in lines if line.startswith(("warning:", "Stopped.")))
 
 
 def _print_verdict(verdict: Verdict, reports: Path) -> None:

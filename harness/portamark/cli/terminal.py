@@ -12,6 +12,7 @@ from rich.text import Text
 
 STATUS_STYLES = {"ok": "green", "wrong": "bold red", "failed": "bold red", "timeout": "bold red"}
 _NO_EDGE = 10_000
+warned: list[str] = []
 
 
 def console(stderr: bool = False) -> Console:
@@ -59,6 +60,13 @@ def rate(value: float | None) -> str:
 
 def say(message: str) -> None:
     console(stderr=True).print(message)
+
+
+def warn(message: str) -> None:
+    """Once, however often the records are read."""
+    if message not in warned:
+        warned.append(message)
+        print(f"warning: {message}", file=sys.stderr)
 
 
 def print_missing(missing: Mapping[str, str]) -> None:
