@@ -27,7 +27,7 @@ RUN = Run("run", "bench", "", dirty=False)
 @pytest.fixture
 def outcome(tmp_path, monkeypatch, require_target):
     """The record of the sample workload, whose status `check` must give too."""
-    for budget in ("_RESIDENT", "_WITH_COPIES"):
+    for budget in ("RESIDENT", "WITH_COPIES"):
         monkeypatch.setattr(cases, budget, Budget(0, 2))
 
     def measured(offload, target="opencl:pocl", cap=None, n=100):
@@ -142,7 +142,7 @@ def test_the_tour_keeps_to_twelve_cases(targets, offloads):
 
 
 def test_fused_is_not_credited_with_traffic_that_it_spared(tmp_path, monkeypatch):
-    for budget in ("_RESIDENT", "_WITH_COPIES"):
+    for budget in ("RESIDENT", "WITH_COPIES"):
         monkeypatch.setattr(cases, budget, Budget(0, 2))
     selection = Selection(offloads=["region", "fused"], settings={"n": 300, "steps": 4})
     store, cpu = Store(tmp_path), find_target("cpu")

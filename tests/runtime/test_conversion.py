@@ -235,7 +235,7 @@ def test_a_timed_resident_call_moves_nothing(layout, target, conversions, monkey
 
     for module in (cases, timer):
         monkeypatch.setattr(module, "timed", watched)
-    monkeypatch.setattr(cases, "_RESIDENT", timer.Budget(0, 2))
+    monkeypatch.setattr(cases, "RESIDENT", timer.Budget(0, 2))
     cases._resident_samples(problem_of(f), f.variant(device=target, layout=layout))
     assert moved[1:] == [False] * 3  # the first call only warms up
 
@@ -254,7 +254,7 @@ def test_old_results_in_a_converted_copy_do_not_pass_for_new(layout, monkeypatch
         monkeypatch.setattr(DirectSession, "run", only_conversions)
 
     monkeypatch.setattr(problem, "restore", restore_and_break)
-    monkeypatch.setattr(cases, "_RESIDENT", timer.Budget(0, 1))
+    monkeypatch.setattr(cases, "RESIDENT", timer.Budget(0, 1))
     for attempt in (cases.verify, cases._resident_samples):
         with pytest.raises(WrongResultError, match="still poison"):
             attempt(problem, variant)

@@ -10,6 +10,8 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from portamark.errors import UsageError, require_known
 from portamark.runtime.choices import SOURCE, parse_layout
 from portamark.runtime.granularities import GRANULARITIES, REGION
@@ -22,7 +24,8 @@ Declared = float | Mapping[str, float]  # a relative tolerance, or one for each 
 
 
 def _number_or_none(result: Any) -> Any:
-    return result if getattr(result, "ndim", 0) == 0 and hasattr(result, "__float__") else None
+    is_number = getattr(result, "ndim", 0) == 0 and hasattr(result, "__float__")
+    return result if is_number and not np.iscomplexobj(result) else None
 
 
 def _in_precision(field: str, declared: Declared | None, precision: str) -> float | None:
