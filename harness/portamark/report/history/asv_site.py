@@ -80,6 +80,7 @@ def write_history(records: Sequence[CaseRecord], dates: Mapping[str, float], fol
             "branches": [_BRANCH],
             "results_dir": str(results),
             "html_dir": str(site),
+            "regressions_first_commits": {r"control\.": None},
             "regressions_thresholds": {".*": _LEAST_STEP},
         }
         with (
