@@ -50,7 +50,14 @@ def test_a_busy_machine_leaves_the_question_to_the_next_night(nights):
 def test_a_busy_first_night_raises_no_alarm_later(tmp_path):
     nights = Nights(tmp_path)
     nights.night(visit(1.1, 2.0))
-    assert nights.outcomes(*[visit(1.0)] * 3) == ["steady"]
+    assert nights.outcomes(visit(1.0)) == ["new"]
+
+
+def test_a_machine_with_two_speeds_is_held_against_nights_of_the_same(nights):
+    for _ in range(5):
+        nights.night(visit(0.7, (0.6, 1.0)))
+    (found,) = nights.night(*[visit(1.15)] * 3).cases
+    assert (found.outcome, found.before_s) == ("slower", 1.0)
 
 
 def test_wide_samples_confirm_nothing(nights):

@@ -10,7 +10,6 @@ from portamark.records.store import Store
 from portamark.report.history.lines import Line, samples_of
 from portamark.report.results import Clock
 
-_NIGHTS = 3  # at each end of a level
 _FIRST_REPORTS_S, _REPORTS_S_A_CASE, _REPORTS_MARGIN = 15.0, 0.1, 1.5
 Row = dict[str, Any]  # a case of a stored verdict
 
@@ -55,12 +54,10 @@ class Past:
             self._levels[line].append(own)
             self.last_ok[line.name] = own[-1]
 
-    def references(self, line: Line, clock: Clock) -> list[list[CaseRecord]]:
-        """The latest nights, and the first since its last step, against which a creep shows."""
-        level = self._levels.get(line, [])
-        ends = [level[-_NIGHTS:], level[:_NIGHTS]][: 1 + (len(level) > _NIGHTS)]
-        groups = ([r for night in end for r in night if samples_of(r, clock)] for end in ends)
-        return [group for group in groups if group]
+    def level(self, line: Line, clock: Clock) -> list[list[CaseRecord]]:
+        """Its records on each night since its last step, oldest first."""
+        nights = ([r for r in own if samples_of(r, clock)] for own in self._levels.get(line, []))
+        return [own for own in nights if own]
 
     def nights_since(self, name: str) -> int:
         return self._count - self._measured.get(name, -1)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
 from portamark.records.samples import median_interval
@@ -15,7 +17,9 @@ from portamark.report.history.lines import samples_of
 from portamark.report.results import Clock
 
 _ALIKE = 1.2  # beyond this, a control says that the machine differs, and not by how much
-_CONFIRMATIONS, _MOST_VISITS = 3, 6
+_NIGHTS, _CONFIRMATIONS, _MOST_VISITS = 3, 3, 6
+
+Nights = Sequence[Sequence[CaseRecord]]  # a case's records on each
 
 
 class Look(Enum):
@@ -32,17 +36,22 @@ class Ratio(NamedTuple):
     least: float  # if the case felt the control that slowed most
     most: float
     machine: float
+    now: CaseRecord
+    then: CaseRecord
 
 
 @dataclass(frozen=True)
 class Finding:
-    outcome: str  # `slower`, `unsure`, `steady` or `faster`
+    outcome: str  # `slower`, `unsure`, `steady`, `faster`, or `new` with nothing alike to compare
     look: Look
     clock: Clock
-    seconds: float
-    before: CaseRecord
-    before_s: float
+    now: CaseRecord
+    then: CaseRecord
     machine: float | None  # the controls' time over theirs then; None if they were far apart
+
+
+def median_s(record: CaseRecord, clock: Clock) -> float:
+    return statistics.median(samples_of(record, clock))
 
 
 def _ratio(now: CaseRecord, then: CaseRecord, clock: Clock) -> Ratio | None:
@@ -53,39 +62,51 @@ def _ratio(now: CaseRecord, then: CaseRecord, clock: Clock) -> Ratio | None:
     ]
     if not speeds or not all(1 / _ALIKE < speed < _ALIKE for speed in speeds):
         return None
-    machine = statistics.geometric_mean(speeds)
+    machine, before = statistics.geometric_mean(speeds), median_s(then, clock)
     if now.threads is None:  # the controls run on the host, and cannot excuse a GPU
         speeds = [1.0]
-    samples, before = samples_of(now, clock), statistics.median(samples_of(then, clock))
     # A quicker machine counts half: it may be the earlier controls alone that were disturbed.
     excuse = max(max(speeds), math.sqrt(max(speeds)))
-    least = median_interval(samples)[0] / before / excuse
-    return Ratio(least, statistics.median(samples) / before / min(speeds), machine)
+    least = median_interval(samples_of(now, clock))[0] / before / excuse
+    return Ratio(least, median_s(now, clock) / before / min(speeds), machine, now, then)
 
 
-def _typical(visit: CaseRecord, earlier: Sequence[CaseRecord], clock: Clock) -> Ratio | None:
-    ratios = [ratio for then in earlier if (ratio := _ratio(visit, then, clock))]
-    return Ratio(*map(statistics.median_low, zip(*ratios, strict=True))) if ratios else None
+def _middle(ratios: Sequence[Ratio]) -> Ratio:
+    return sorted(ratios, key=lambda ratio: ratio.least)[(len(ratios) - 1) // 2]
 
 
-def judge(
-    visits: Sequence[CaseRecord], earlier: Sequence[CaseRecord], clock: Clock, threshold: float
-) -> Finding:
+def _typical(visit: CaseRecord, nights: Nights, clock: Clock) -> Ratio | None:
+    """Over the first few of these nights on which the machine was in a like state."""
+    each_night = ([r for then in night if (r := _ratio(visit, then, clock))] for night in nights)
+    alike = [*map(_middle, itertools.islice(filter(None, each_night), _NIGHTS))]
+    return _middle(alike) if alike else None
+
+
+def judge(visits: Sequence[CaseRecord], nights: Nights, clock: Clock, threshold: float) -> Finding:
     """`visits` are tonight's measurements of a case, each in a process of its own."""
-    seconds = min(statistics.median(samples_of(visit, clock)) for visit in visits)
-    before_s = statistics.median_high(statistics.median(samples_of(r, clock)) for r in earlier)
-    ratios = [ratio for visit in visits if (ratio := _typical(visit, earlier, clock))]
-    bar, outcome, look = 1 + threshold, "unsure", Look.NO
-    if not ratios:
-        outcome = "unsure" if seconds > before_s * bar else "steady"
-    elif ratios[0].most <= bar or any(each.most <= math.sqrt(bar) for each in ratios):
-        is_faster = all(each.most < 1 / bar for each in ratios) and seconds < before_s / bar
-        outcome = "faster" if is_faster else "steady"
-    elif sum(each.least > bar for each in ratios) >= _CONFIRMATIONS:
-        outcome = "slower"
-    elif len(ratios) >= _CONFIRMATIONS and all(each.least <= bar for each in ratios):
-        outcome = "steady"
+    typical = [_typical(visit, nights, clock) for visit in visits]
+    ratios, bar = [*filter(None, typical)], 1 + threshold
+    if ratios:
+        outcome, shown = _outcome(ratios, bar), _middle(ratios)
+        if outcome == "steady":
+            shown = min(ratios, key=lambda ratio: ratio.most)
+        now, then, machine = shown.now, shown.then, shown.machine
+    else:
+        quickest = partial(min, key=partial(median_s, clock=clock))
+        now, then, machine = quickest(visits), quickest(nights[0]), None
+        outcome = "unsure" if median_s(now, clock) > median_s(then, clock) * bar else "new"
+    look = Look.NO
     if outcome == "unsure" and len(visits) < _MOST_VISITS:
-        look = Look.SOON if _typical(visits[-1], earlier, clock) else Look.LATE
-    machine = statistics.median(each.machine for each in ratios) if ratios else None
-    return Finding(outcome, look, clock, seconds, earlier[-1], before_s, machine)
+        look = Look.SOON if typical[-1] else Look.LATE
+    return Finding(outcome, look, clock, now, then, machine)
+
+
+def _outcome(ratios: Sequence[Ratio], bar: float) -> str:
+    if all(each.most < 1 / bar for each in ratios):
+        return "faster"
+    if ratios[0].most <= bar or any(each.most <= math.sqrt(bar) for each in ratios):
+        return "steady"
+    above = sum(each.least > bar for each in ratios)
+    if above >= _CONFIRMATIONS:
+        return "slower"
+    return "steady" if len(ratios) >= _CONFIRMATIONS and not above else "unsure"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from portamark.records.schema import BAD_STATUSES, CaseRecord, Record
 from portamark.report.history.lines import Line, case_name, changes, clocks_of
 from portamark.report.history.past import Past
-from portamark.report.history.slowdowns import Finding, Look, judge
+from portamark.report.history.slowdowns import Finding, Look, judge, median_s
 from portamark.report.labels import counted, seconds
 from portamark.report.selection import grouped
 
@@ -31,7 +31,7 @@ class Outcome:
     detail: str = ""
     changes: list[str] = field(default_factory=list)
     clock: str | None = None
-    seconds: float | None = None  # tonight's best median
+    seconds: float | None = None
     before_s: float | None = None
     machine: float | None = None  # the controls' time over theirs then
     visits: int = 0
@@ -68,22 +68,17 @@ class Verdict:
 
 
 def _findings(visits: Sequence[CaseRecord], past: Past, threshold: float) -> list[Finding]:
-    """One for each clock and reference, the gravest first."""
+    """For each clock, the gravest first."""
     if any(visit.status in BAD_STATUSES for visit in visits):
         return []
     timed = [visit for visit in visits if visit.status == "ok"]
-    found = [
-        judge([visit for visit in timed if clock in clocks_of(visit)], earlier, clock, threshold)
-        for clock in (clocks_of(timed[0]) if timed else ())
-        for earlier in past.references(Line.of(timed[0]), clock)
-    ]
-    # Against a level's first nights, an old gain is no news, and an unlike machine no doubt.
-    latest = {each.clock: each for each in reversed(found)}
-    found = [
-        each
-        for each in found
-        if each is latest[each.clock] or (each.outcome != "faster" and each.machine is not None)
-    ]
+    found = []
+    for clock in clocks_of(timed[0]) if timed else ():
+        own = [visit for visit in timed if clock in clocks_of(visit)]
+        if nights := past.level(Line.of(timed[0]), clock):
+            found.append(judge(own, nights[::-1], clock, threshold))
+            creep = judge(own, nights, clock, threshold)  # against the first nights
+            found += [creep] * (creep.machine is not None and creep.outcome != "faster")
     return sorted(found, key=lambda each: OUTCOMES.index(each.outcome))
 
 
@@ -137,6 +132,7 @@ def _timed(found: Outcome, visits: Sequence[CaseRecord], findings: Sequence[Find
             found, outcome="new", clock=clock, seconds=getattr(timed[0], clock), visits=1
         )
     first = findings[0]
+    now, then = (median_s(record, first.clock) for record in (first.now, first.then))
     machine = (
         "the machine's speed was too different to tell"
         if first.machine is None
@@ -145,13 +141,12 @@ def _timed(found: Outcome, visits: Sequence[CaseRecord], findings: Sequence[Find
     return replace(
         found,
         outcome=first.outcome,
-        detail=f"{first.clock} {seconds(first.before_s)} \N{RIGHTWARDS ARROW} "
-        f"{seconds(first.seconds)} ({first.seconds / first.before_s - 1:+.0%}); {machine}; "
-        f"measured {counted(len(timed), 'time')}",
-        changes=changes(first.before, timed[0]),
+        detail=f"{first.clock} {seconds(then)} \N{RIGHTWARDS ARROW} {seconds(now)} "
+        f"({now / then - 1:+.0%}); {machine}; measured {counted(len(timed), 'time')}",
+        changes=changes(first.then, first.now),
         clock=first.clock,
-        seconds=first.seconds,
-        before_s=first.before_s,
+        seconds=now,
+        before_s=then,
         machine=first.machine,
         visits=len(timed),
     )
