@@ -102,8 +102,10 @@ def compare(entry: Entry, options: argparse.Namespace) -> dict[str, list[float]]
             sides |= {} if "reason" in about else {about["name"]: side}
         seconds = interleaved(sides, options.rounds)
     own = seconds.pop("ours")
-    print(f"{entry.name}: {variant}: {statistics.median(own) * 1e3:.1f} ms", file=sys.stderr)
-    return {name: ratios(theirs, own) for name, theirs in seconds.items()}
+    over = {name: ratios(theirs, own) for name, theirs in seconds.items()}
+    each = ", ".join(f"{name} {with_range(ordered)}" for name, ordered in over.items())
+    print(f"{variant}, {statistics.median(own) * 1e3:.1f} ms: {each}", file=sys.stderr, flush=True)
+    return over
 
 
 def main() -> None:

@@ -39,7 +39,7 @@ from portamark.runtime.granularities import REGION
 
 BUDGET = Budget(seconds=0.02, least=1)
 SLOWER, LAUNCH_S = 1.1, 1e-5  # what `small` may cost over Numba
-LONG_S = 1.0  # a side that takes longer runs in three rounds only
+LONG_S = 0.25  # a side that takes longer runs in three rounds only
 
 
 @dataclass

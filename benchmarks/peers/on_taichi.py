@@ -39,9 +39,6 @@ class Adapter(Peer):
     def store(self, field: Any, array: Any) -> None:
         field.from_numpy(array)
 
-    def where(self, condition: Any, chosen: Any, other: Any) -> Any:
-        return ti.select(condition, chosen, other)
-
     def clip(self, value: Any) -> Any:
         return ti.min(ti.max(value, 0.0), 1.0)
 

@@ -56,10 +56,6 @@ class Peer(ABC):
     @abstractmethod
     def kernel(self, body: Body, margins: Margins) -> Kernel: ...
 
-    def where(self, condition: Any, chosen: Any, other: Any) -> Any:
-        sympy = importlib.import_module("sympy")
-        return sympy.Piecewise((chosen, condition), (other, True))
-
     def clip(self, value: Any) -> Any:
         """To between 0 and 1."""
         sympy = importlib.import_module("sympy")
@@ -153,7 +149,8 @@ def fdtd2d(peer: Peer, ex: Any, ey: Any, hz: Any, source: Any) -> Run:
 def diffusion(peer: Peer, *arrays: Any) -> Run:
     def flux(a: Any, *to: int) -> Any:
         value = a.lap(*to) - a.lap(0, 0, 0)
-        return peer.where(value * (a.u(*to) - a.u(0, 0, 0)) > 0, 0.0, value)
+        # A step in place of a choice, which Devito lacks and pystencils 2 cannot vectorise.
+        return value * peer.clip(1 - 1e200 * value * (a.u(*to) - a.u(0, 0, 0)))
 
     def laplacian(a: Any) -> dict[str, Any]:
         around = a.u(0, -1, 0) + a.u(0, 1, 0) + a.u(0, 0, -1) + a.u(0, 0, 1)
