@@ -31,8 +31,14 @@ from portamark.transform.sequential import Sequential
 
 # Text needs no device, so these stand in where there is none.
 _ANY_GPU = {
-    "opencl": (Traits(is_gpu=True, units=1), partial(c_text, dialect=OPENCL)),
-    "cuda": (Traits(is_gpu=True, units=1, warp=WARP), partial(c_text, dialect=CUDA)),
+    "opencl": (
+        Traits(is_gpu=True, units=1, device_types=("opencl", "gpu")),
+        partial(c_text, dialect=OPENCL),
+    ),
+    "cuda": (
+        Traits(is_gpu=True, units=1, warp=WARP, device_types=("cuda", "gpu")),
+        partial(c_text, dialect=CUDA),
+    ),
 }
 
 
