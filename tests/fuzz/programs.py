@@ -1,6 +1,7 @@
 """A Hypothesis strategy for whole directive programs, with their arguments and variants."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,7 +51,18 @@ class Program:
     def digest(self):
         return hashlib.sha256(self.text.encode()).hexdigest()
 
-    def arguments(self, n, m, d):
+    @property
+    def damaged(self):
+        """Runs with an index out of range, or with NaN, where the language promises CPython's way.
+
+        A reduction evaluates a term that `and` or `or` would skip, `x * 1j` has a weight of 0, and
+        NumPy does not define NaN as an integer.
+        """
+        kinds = [] if re.search("some or|every and", self.text) else ["index", "nan"]
+        kinds = kinds[:1] if re.search(r"1j|np\.int32\(", self.text) else kinds
+        return [(*self.sizes[0], kind) for kind in kinds]
+
+    def arguments(self, n, m, d, damage=None):
         random, real = np.random.default_rng(n), self.dtypes["real"]
 
         def numbers(dtype, *shape):
@@ -68,6 +80,11 @@ class Program:
             found[name] = records = np.zeros(n, np.dtype(fields, align=self.dtypes["aligned"]))
             records["x"], records["v"] = numbers(real, n), numbers(real, n, 3)
             records["at"]["tag"] = numbers("i4", n)
+        if damage == "index":
+            found["k"][4] = n + 2
+        for array in (found[name] for name in RANKS if damage == "nan"):
+            if array.dtype.kind == "f":
+                array[random.random(array.shape) < 0.05] = np.nan
         return [found[name] for name in _PARAMETERS]
 
 

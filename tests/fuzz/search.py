@@ -24,26 +24,30 @@ _DRAWS = 6  # for each program that is run
 _BATCH = 50  # a process never unloads a kernel
 
 
-def outcome(function, program, size):
-    """All that a caller can see."""
-    arguments = program.arguments(*size)
+def outcome(function, program, run):
+    """All that a caller can see. Which of several errors comes first is left open."""
+    arguments = program.arguments(*run)
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return function(*arguments), arguments
+        try:
+            return function(*arguments), arguments
+        except (IndexError, ValueError):
+            if run not in program.damaged:
+                raise
+            return "an error"
 
 
 def compare(program, targets):
     f = define(program.text)
-    expected = {size: outcome(f.py_func, program, size) for size in program.sizes}
+    expected = {run: outcome(f.py_func, program, run) for run in (*program.sizes, *program.damaged)}
+    keys = {"layout": program.layout, "tuning": program.tuning}
     for target, offload in itertools.product(targets, dict.fromkeys(("region", program.offload))):
-        variant = f.variant(
-            device=target, layout=program.layout, offload=offload, tuning=program.tuning
-        )
-        for size in program.sizes:
+        variant = f.variant(device=target, offload=offload, **keys)
+        for run, wanted in expected.items():
             try:
-                np.testing.assert_equal(outcome(variant, program, size), expected[size])
+                np.testing.assert_equal(outcome(variant, program, run), wanted)
             except Exception:
-                note(f"on {target}, as {offload}, at n, m, d = {size}")
+                note(f"on {target}, as {offload}, with `arguments{run}`")
                 raise
 
 

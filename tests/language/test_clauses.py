@@ -197,6 +197,13 @@ def test_one_iteration_wins_each_element(target, dtype):
     agree(f, target, np.arange(30_000) % 7, *np.zeros((3, 9), dtype))
 
 
+def test_a_capture_into_an_array_from_a_packed_field(target):
+    f = loop("a, p", '# pragma acc atomic capture\na[i] = p[0]["n"]\np[0]["n"] += 1')
+    a, p = np.zeros(500), np.zeros(1, [("flag", "u1"), ("n", "i4")])
+    f.variant(device=target)(a, p)
+    assert (sorted(a), p.tolist()) == (list(range(500)), [(0, 500)])
+
+
 def test_a_capture_in_an_inner_loop_keeps_its_order(target):
     body = """
         for j in range(a.shape[1]):

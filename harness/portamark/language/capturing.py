@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from portamark.errors import SourceError
 from portamark.ir.functions import CARRIED
-from portamark.language.directives import Directive
+from portamark.language.directives import Directive, root_of
 from portamark.language.source import Source, names
 from portamark.language.updates import Term, Update, is_same, match_update
 
@@ -28,11 +28,11 @@ def match_capture(source: Source, node: ast.stmt, directive: Directive) -> Captu
         problem = "`atomic capture` needs an update of an element, and a copy of it beside that"
         mend = "write `old = a[k]` and then `a[k] += x`, or `a[k] += x` and then `new = a[k]`"
         raise SourceError(directive.where, problem, mend)
-    update, assigned = found.update, {name.id for name in names(found.variable, ast.Store)}
+    update, assigned = found.update, ast.unparse(root_of(found.variable, fields=True))
     is_read_first = len(found.statements) == 2 and not found.takes_new
     for part in (update.target, *(term.value for term in update.terms)):
         for inner in ast.walk(part):
-            is_copy = is_read_first and isinstance(inner, ast.Name) and inner.id in assigned
+            is_copy = is_read_first and isinstance(inner, ast.Name) and inner.id == assigned
             is_element = isinstance(inner, ast.expr) and is_same(inner, update.target)
             if is_copy or (is_element and part is not update.target):
                 problem = "an atomic update cannot use the element's value in this way"
@@ -83,6 +83,5 @@ def _in_two(first: ast.stmt, second: ast.stmt) -> Capture | None:
         update = _change(change, may_swap=not takes_new)
         match copy:
             case ast.Assign([variable], element) if update and is_same(element, update.target):
-                if takes_new or isinstance(variable, ast.Name):
-                    return Capture((first, second), change, update, variable, takes_new)
+                return Capture((first, second), change, update, variable, takes_new)
     return None

@@ -49,6 +49,7 @@ class HostFunction:
         self._controls: list[Clause] = []
         self._find_sites(source.tree.body)
         self._check_controls()
+        self._check_sections()
 
     @property
     def loops(self) -> list[Loop]:
@@ -93,10 +94,6 @@ class HostFunction:
         for clause in directive.all(*DATA_CLAUSES, *UPDATE_CLAUSES):
             self._require_defined(clause.items(), clause.where)
             self.sites.append(clause)
-        for clause in directive.all("reduction"):
-            self._require_defined(
-                [i for i in clause.items() if not isinstance(i, ast.Name)], clause.where
-            )
         self._controls += directive.all(*CONTROL_CLAUSES)
 
     def _check_controls(self) -> None:
@@ -111,6 +108,13 @@ class HostFunction:
             for name in (name for item in operands for name in free_reads(item) if name in private):
                 problem = f"`{clause.name}` is host code, and only iterations have `{name}`"
                 raise SourceError(clause.where, problem, "use a value that the host has")
+
+    def _check_sections(self) -> None:
+        """Those of `reduction` and `cache` are never evaluated, so a misspelling would not show."""
+        for directives in (*self.source.before.values(), *self.source.after.values()):
+            for clause in (c for each in directives for c in each.all("reduction", "cache")):
+                sections = [item for item in clause.items() if isinstance(item, ast.Subscript)]
+                self._require_defined([*sections], clause.where)
 
     def _require_defined(
         self, items: list[ast.expr], where: Location, queues: bool = False
