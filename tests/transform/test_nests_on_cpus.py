@@ -112,10 +112,9 @@ COLUMNS = loop(
     "y, a, x",
     """
     s = y[i]
-    for k in range(len(x)):
-        s += a[k, i] * x[k]
     t = s * 2
     for k in range(len(x) - 2, -1, -1):
+        s += a[k, i] * x[k]
         a[k, i] = a[k + 1, i] - t
     y[i] = s + t
     """,

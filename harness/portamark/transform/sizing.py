@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 _SUMMED_PER_TILE = 8192
 ROW_MULTIPLE = 64  # a cut row keeps whole vectors and cache lines
@@ -19,6 +20,12 @@ class Sizing:
     sums: bool = False  # float sums are cut into short pieces
     uneven: bool = False  # iterations differ in length, so there must be tiles to spare
     multiple: int = ROW_MULTIPLE  # of a cut along the last axis
+
+    @cached_property
+    def uncut_points(self) -> int:
+        """One worker takes so many as one tile, whatever their shape."""
+        bounds = (*self.limits, self.cached_points // 2 or bool(self.cached_points))
+        return min(filter(None, (*bounds, _SUMMED_PER_TILE)))
 
     def sizes(self, trips: list[int], workers: int) -> list[int]:
         sizes = list(trips)

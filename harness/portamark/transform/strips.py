@@ -6,7 +6,6 @@ variables in local arrays meanwhile.
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import replace
 
 from portamark import ir
@@ -20,8 +19,8 @@ from portamark.transform.loops import (
     changed_in,
     has_checks,
     is_fixed,
-    is_innermost,
     is_short,
+    leaving,
     size,
     walks_across,
     walks_along,
@@ -36,26 +35,26 @@ _FIRST, _LAST = build.counter("strip.first"), build.counter("strip.last")
 
 
 def walks_down_columns(body: ir.Block, var: ir.Var) -> bool:
-    """Whether `body` has long loops, all at its top, that go down the column which `var` picks."""
-    loops, changing = find(body, ir.For), {var.name, *changed_in(body)}
-    accesses = memory_accesses(body)
-    if not loops or has_checks(body) or size(body) > _LARGEST_BODY:
+    """Whether `body` has one long loop, at its top, that goes down the column which `var` picks.
+
+    With several, plain lanes do better: the later ones find the columns in the cache.
+    """
+    loops = find(body, ir.For)
+    if len(loops) != 1 or has_checks(body) or size(body) > _LARGEST_BODY:
         return False
     if contains(body, ir.Atomic, ir.Reduce, ir.Forever, ir.Break, ir.Continue):
         return False
-    return not any(each.array.shape or each.array.placement for each in accesses) and all(
+    [loop], accesses = loops, memory_accesses(loops[0])
+    return (
         loop in body
-        and is_innermost(loop)
-        and not is_short(loop.range)
-        and loop.range.step in (build.ONE, build.integer(-1))
-        and is_fixed(bounds(loop.range), changing)
-        and loop.range.var.name not in {each.target.name for each in find(body, ir.Assign)}
-        and not any(walks_across(each, var) for each in memory_accesses(loop))
-        and any(
-            walks_along(each, var) and walks_across(each, loop.range.var)
-            for each in memory_accesses(loop)
-        )
-        for loop in loops
+        and not is_short(span := loop.range)
+        and span.step in (build.ONE, build.integer(-1))
+        and is_fixed(bounds(span), {var.name, *changed_in(body)})
+        and span.var.name not in {each.target.name for each in find(body, ir.Assign)}
+        and span.var.name not in leaving(loop, body)
+        and not any(each.array.shape or each.array.placement for each in memory_accesses(body))
+        and not any(walks_across(each, var) for each in accesses)
+        and any(walks_along(each, var) and walks_across(each, span.var) for each in accesses)
     )
 
 
@@ -67,19 +66,15 @@ class Strips:
         widest = max(each.array.type.size for each in memory_accesses(body))
         count = traits.vector_bytes // widest * traits.tuning.choose("unroll", _CHAINS)
         self._count = min(count, traits.max_lanes)
-        groups = itertools.groupby(body, lambda statement: isinstance(statement, ir.For))
-        self._parts = [
-            part
-            for is_loop, group in groups
-            for part in ([(each,) for each in group] if is_loop else [tuple(group)])
-        ]
+        at = next(k for k, each in enumerate(body) if isinstance(each, ir.For))
+        self._parts = [part for part in (body[:at], body[at : at + 1], body[at + 1 :]) if part]
         shared = [
             var
             for var in dict.fromkeys(each.target for each in find(body, ir.Assign))
             if sum(var.name in names_in(part) for part in self._parts) > 1
         ]
         if any(not var.type.is_float for var in shared if var.name in _indexing(body)):
-            raise NotVectorisedError("an index passes from one inner loop to another")
+            raise NotVectorisedError("an index is worked out before its inner loop")
         most = _STRIP_BYTES // max(8, sum(var.type.size for var in shared))
         self.width = max(64, 1 << (most.bit_length() - 1))
         self._kept = {

@@ -17,6 +17,7 @@ from portamark import ir
 from portamark.analysis.flow import Flow
 from portamark.analysis.strides import is_transposing, leading_rows, memory_order, reused_bytes
 from portamark.ir import build
+from portamark.ir.functions import LIBRARY_MATH
 from portamark.ir.types import INT
 from portamark.ir.walk import (
     assigned_in,
@@ -59,6 +60,7 @@ _STREAMING = build.counter("streaming.")
 _INNER_TRIPS = 16  # a guess
 _TRANSPOSED_TILE = 64
 _WORK_PER_WORKER = 40_000  # IR nodes run; less than this costs less than waking a thread
+_LIBRARY_CALL, _LANES_GAIN = 40, 4  # in those nodes, and what lanes divide them by
 _PREFETCH_BYTES = 2048
 _LINE = 64
 LAYERS = 2  # of the outermost axis that a stencil takes at once
@@ -80,8 +82,6 @@ class Tiles(Schedule):
         self._reused_bytes = reused_bytes(flow, outer) if nested else 0
         self._transposing = nested and is_transposing(flow, inner)
         self._repeats = contains(self.body, ir.For, ir.Forever)
-        # Inner loops may be of any length, so they always get every worker.
-        self._work = _WORK_PER_WORKER if self._repeats else size(self.body)
         self._ranges = tuple(
             ir.Range(axis.counter, axis.parameter("low"), axis.parameter("high"), build.ONE)
             for axis in self._ordered
@@ -97,16 +97,23 @@ class Tiles(Schedule):
             promoted(plain) if self._repeats else body
         )
         self.notes += self._own.notes if self._own else ()
+        self._work = self._work_of_an_iteration()
         self._sizing, self._turns = self._choose_sizing(), self._choose_turns()
 
     def _reordered(self, body: ir.Block) -> Nest | None:
         count = sum(1 for _ in takewhile(lambda axis: not axis.prologue, reversed(self._ordered)))
-        if count > 1 and self._transposing and not self._repeats and self.traits.masks:
+        if count > 1 and self._transposing and not self._repeats:
             rows, columns = self._ranges[-2:]
             return transposed(rows, columns, with_plain_indexes(body), _STREAMING, self.traits)
         if not (count and self._repeats):
             return None
         return reordered(self._ranges[-count:], body, count == len(self.axes), self.traits)
+
+    def _work_of_an_iteration(self) -> float:
+        if self._repeats:  # inner loops may be of any length, so they always get every worker
+            return _WORK_PER_WORKER
+        calls = sum(call.name in LIBRARY_MATH for call in find(self.body, ir.Call))
+        return (size(self.body) + _LIBRARY_CALL * calls) / (_LANES_GAIN if self._lanes else 1)
 
     def _choose_sizing(self) -> Sizing:
         limits, cached = [0] * len(self.axes), 0
@@ -346,8 +353,9 @@ class Tiles(Schedule):
     def shape(self, trips: list[int], data_bytes: int) -> tuple[Grid, dict[str, int]]:
         trips = [trips[position] for position in self._order]
         points = math.prod(trips)
-        workers = max(1, min(self.traits.units, points * self._work // _WORK_PER_WORKER))
-        sizes, tiles = self._sizing.sizes(trips, workers), 1
+        workers = max(1, min(self.traits.units, int(points * self._work) // _WORK_PER_WORKER))
+        is_one_tile = workers == 1 and points <= self._sizing.uncut_points
+        sizes, tiles = trips if is_one_tile else self._sizing.sizes(trips, workers), 1
         values = {
             _STREAMING.name: int(data_bytes > self.traits.shared_cache_bytes),
             WORTH.name: points * (_INNER_TRIPS if self._repeats else 1) // (2 * workers),

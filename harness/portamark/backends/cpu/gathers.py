@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir as llvm
@@ -10,7 +11,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from portamark.backends.cpu.vectors import LONG, WORD, Vector, broadcast, call, suffix
+from portamark.backends.cpu.vectors import BIT, LONG, WORD, Vector
+
+_MANY_LANES = 32  # from here on, a loop over those that are on is shorter, and as fast
 
 
 def _stepped(builder: Any, args: Any, lanes: int) -> list[Any]:
@@ -33,11 +36,50 @@ def _masked(builder: Any, places: list[Any], mask: Any = None) -> list[Any]:
     ]
 
 
+def _spilt(builder: Any, vector: Any) -> Any:
+    memory = cgutils.alloca_once(builder, vector.type)
+    builder.store(vector, memory)
+    return builder.bitcast(memory, vector.type.element.as_pointer())
+
+
+@contextlib.contextmanager
+def _lanes_on(builder: Any, mask: Any) -> Iterator[Any]:
+    """A loop over the lanes that are on."""
+    bits = builder.bitcast(mask, llvm.IntType(mask.type.count))
+    left = cgutils.alloca_once_value(builder, builder.zext(bits, LONG))
+    test, body, done = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    bits = builder.load(left)
+    builder.cbranch(cgutils.is_null(builder, bits), done, body)
+    builder.position_at_end(body)
+    yield builder.cttz(bits, BIT(1))
+    builder.store(builder.and_(bits, builder.sub(bits, LONG(1))), left)
+    builder.branch(test)
+    builder.position_at_end(done)
+
+
+def _sparse_gather(builder: Any, args: Any, vector: Any) -> Any:
+    """`args` has the memory, the offsets or else the first and a step, and the mask."""
+    values = _spilt(builder, vector(None))
+    offsets = _spilt(builder, args[1]) if isinstance(args[1].type, llvm.VectorType) else None
+    with _lanes_on(builder, args[-1]) as lane:
+        if offsets is None:
+            offset = builder.add(args[1], builder.mul(args[2], lane))
+        else:
+            offset = builder.load(builder.gep(offsets, [lane]))
+        builder.store(builder.load(builder.gep(args[0], [offset])), builder.gep(values, [lane]))
+    return builder.load(builder.bitcast(values, vector.as_pointer()))
+
+
 def _gather(find: Callable[[Any, Any, int], list[Any]], masked: bool) -> Any:
     """Lane by lane, which is faster than the hardware's gather."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = context.get_value_type(signature.return_type)(llvm.Undefined)
+        vector = context.get_value_type(signature.return_type)
+        if masked and vector.count >= _MANY_LANES:
+            return _sparse_gather(builder, args, vector)
+        value = vector(llvm.Undefined)
         places = find(builder, args, signature.return_type.lanes)
         for lane, place in enumerate(_masked(builder, places, args[-1] if masked else None)):
             value = builder.insert_element(value, builder.load(place), WORD(lane))
@@ -47,6 +89,12 @@ def _gather(find: Callable[[Any, Any, int], list[Any]], masked: bool) -> Any:
 
 
 def _scatter(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    if args[4:] and args[3].type.count >= _MANY_LANES:
+        values = _spilt(builder, args[3])
+        with _lanes_on(builder, args[4]) as lane:
+            place = builder.gep(args[0], [builder.add(args[1], builder.mul(args[2], lane))])
+            builder.store(builder.load(builder.gep(values, [lane])), place)
+        return
     places = _stepped(builder, args, args[3].type.count)
     for lane, place in enumerate(_masked(builder, places, *args[4:])):
         builder.store(builder.extract_element(args[3], WORD(lane)), place)
@@ -70,18 +118,7 @@ def pick(typing: Any, memory: Any, offsets: Any) -> Any:
 
 @intrinsic
 def pick_masked(typing: Any, memory: Any, offsets: Any, mask: Any) -> Any:
-    """By the hardware, which skips the lanes that are off, in far less code."""
-    lanes, size = offsets.lanes, memory.dtype.bitwidth // 8
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = context.get_value_type(signature.return_type)
-        first = broadcast(builder, builder.ptrtoint(args[0], LONG), lanes)
-        addresses = builder.add(first, builder.mul(args[1], args[1].type([size] * lanes)))
-        places = builder.inttoptr(addresses, llvm.VectorType(args[0].type, lanes))
-        name = f"llvm.masked.gather.{suffix(vector)}.v{lanes}p0"
-        return call(builder, name, vector, places, WORD(size), args[2], vector(None))
-
-    return Vector(memory.dtype, lanes)(memory, offsets, mask), emit
+    return Vector(memory.dtype, offsets.lanes)(memory, offsets, mask), _gather(_picked, True)
 
 
 @intrinsic

@@ -107,7 +107,7 @@ for _unary in (operator.neg, operator.invert):
     _register(_unary, 1)
 
 
-def broadcast(builder: Any, value: Any, lanes: int) -> Any:
+def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
     empty = llvm.VectorType(value.type, lanes)(llvm.Undefined)
     first = builder.insert_element(empty, value, WORD(0))
     return builder.shuffle_vector(first, empty, llvm.VectorType(WORD, lanes)(None))
@@ -116,7 +116,7 @@ def broadcast(builder: Any, value: Any, lanes: int) -> Any:
 @intrinsic
 def splat(typing: Any, value: Any, kind: Any) -> Any:
     vector = kind.instance_type
-    return vector(vector.element, kind), lambda c, b, s, args: broadcast(b, args[0], vector.lanes)
+    return vector(vector.element, kind), lambda c, b, s, args: _broadcast(b, args[0], vector.lanes)
 
 
 @intrinsic
@@ -124,7 +124,7 @@ def ramp(typing: Any, first: Any, kind: Any) -> Any:
     lanes = kind.instance_type.lanes
     steps = llvm.VectorType(LONG, lanes)(list(range(lanes)))
     return kind.instance_type(types.int64, kind), (
-        lambda c, builder, s, args: builder.add(broadcast(builder, args[0], lanes), steps)
+        lambda c, builder, s, args: builder.add(_broadcast(builder, args[0], lanes), steps)
     )
 
 
