@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import subprocess
-from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
 import psutil
@@ -19,6 +19,7 @@ from portamark.campaign import plans
 from portamark.campaign.selection import Selection
 from portamark.cli.options import duration
 from portamark.errors import UsageError
+from portamark.measure.catalogue import select
 from portamark.records.store import Store
 
 ONE = ("--backend", "cpu", "--size", "test", "--offload", "region", "--precision", "float64")
@@ -64,9 +65,10 @@ def test_a_budget_leaves_the_rest_not_run_and_resume_finishes_it(tmp_path):
 
 
 def test_a_workload_that_does_not_load_fails_the_night_and_the_others_run(tmp_path):
-    files = write(tmp_path, "broken", "1 +"), write(tmp_path, "whole")
-    status, out, _ = portamark(tmp_path, "nightly", *files, *ONE)
-    assert (status, verdict(tmp_path)) == (1, {"whole": "new"})
+    write(tmp_path / "w", "broken", "1 +")
+    write(tmp_path / "w", "whole")
+    status, out, _ = portamark(tmp_path, "nightly", "w", *ONE)
+    assert (status, verdict(tmp_path)) == (1, {"w.whole": "new"})
     assert "broken.py:15" in out
 
 
@@ -87,13 +89,30 @@ def test_a_killed_run_resumes_without_repeats_past_a_torn_record(tmp_path):
 
 
 def test_a_night_of_other_code_or_of_yesterday_is_not_resumed(tmp_path, monkeypatch):
-    store, request = Store(tmp_path), plans.Request(plans.NIGHTLY, [], Selection())
-    (plan := plans.Plan.of(request, [])).keep(store, finished=True)
-    assert plans.to_resume(request, store) == plan
-    monkeypatch.setattr(plans, "_NIGHT_S", 0)
+    store, files = Store(tmp_path), [str(write(tmp_path))]
+    request, bare = (plans.Request(plans.NIGHTLY, each, Selection()) for each in (files, []))
+    (plan := plans.Plan.of(request, select(files))).keep(store)
+    assert plans.to_resume(request, store) == plans.to_resume(bare, store) == plan
+    plan.keep(store, finished=True)
+    assert (plans.to_resume(request, store), plans.to_resume(bare, store)) == (plan, None)
+    with monkeypatch.context() as later:
+        later.setattr(plans, "_NIGHT", timedelta(seconds=-5))
+        assert plans.to_resume(request, store) is None
+    write(tmp_path, first="edited = True")
     assert plans.to_resume(request, store) is None
-    replace(plan, run=replace(plan.run, commit="older")).keep(store)
-    assert plans.to_resume(request, store) is None
+
+
+def test_a_run_of_other_code_or_with_a_damaged_plan_is_refused(tmp_path):
+    store, files = Store(tmp_path), [str(write(tmp_path))]
+    plans.Plan.of(request := plans.Request(plans.RUN, files, Selection()), select(files)).keep(
+        store
+    )
+    write(tmp_path, first="edited = True")
+    with pytest.raises(UsageError, match="the code has changed"):
+        plans.to_resume(request, store)
+    next(tmp_path.glob(".plans/*.json")).write_text("{}")
+    with pytest.raises(UsageError, match="is damaged"):
+        plans.to_resume(request, store)
 
 
 def test_there_must_be_a_run_to_resume(tmp_path):
@@ -175,7 +194,7 @@ def test_two_machines_merge_in_git_without_a_conflict(tmp_path):
         git("add", "--all")
         git("commit", "-m", machine)
     git("merge", "one")
-    assert (len(store.records()), len([*store.verdicts()])) == (4, 2)
+    assert (len(store.records()), len([*store.folder.glob("verdicts/*")])) == (4, 2)
 
 
 @pytest.mark.parametrize(

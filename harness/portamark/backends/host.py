@@ -11,7 +11,7 @@ import platform
 import signal
 import sys
 import types
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,16 @@ _PR_SET_PDEATHSIG = 1
 _JOB_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 THREADS = "NUMBA_NUM_THREADS"
 _staggers = itertools.count()
+# It imports nothing of ours, which would be slow, join MPI, or be of another commit under asv.
+_TETHER = f"""
+import ctypes, os, sys
+if sys.platform == "linux":
+    ctypes.CDLL(None).prctl({_PR_SET_PDEATHSIG}, {signal.SIGKILL:d})
+    grandparent = open("/proc/%d/stat" % os.getppid()).read().rpartition(")")[2].split()[1]
+    if sys.argv[1] not in (str(os.getppid()), grandparent):
+        sys.exit(1)
+os.execv(sys.executable, [sys.executable, *sys.argv[2:]])
+"""
 
 
 def allowed_cores() -> list[int]:
@@ -83,6 +93,11 @@ def die_with_parent(how: int = signal.SIGKILL, parent: int | None = None) -> Non
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, how)
     if parent not in (None, os.getppid()):
         os.kill(os.getpid(), how)
+
+
+def tethered(arguments: Sequence[str]) -> list[str]:
+    """Python's arguments for a child or grandchild that ends with its parent, however early."""
+    return ["-P", "-c", _TETHER, str(os.getpid()), *arguments]
 
 
 def _cpu_list(path: Path) -> set[int]:

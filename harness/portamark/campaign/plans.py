@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import hashlib
 import json
 import os
 import platform
-import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from portamark.campaign.selection import Selection
-from portamark.errors import UsageError
+from portamark.errors import PortamarkError, UsageError
 from portamark.files import write_atomically
 from portamark.measure import catalogue
 from portamark.measure.catalogue import Entry
 from portamark.measure.jobs import Job
-from portamark.measure.provenance import Run, installed_commit
+from portamark.measure.provenance import Run, run_name, uncommitted_changes
 from portamark.records.schema import CaseRecord, Record
 from portamark.records.store import Store
 from portamark.report.history.lines import case_name
 
 RUN, NIGHTLY = "run", "nightly"
 _FOLDER = ".plans"
-_NIGHT_S = 12 * 3600
+_NIGHT = timedelta(hours=20)
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,22 @@ class Plan:
     scope: str
     run: Run
     entries: Sequence[Entry]
+    code: str
     selection: Selection
     every_variant: bool
 
     @staticmethod
     def of(request: Request, entries: Sequence[Entry], quick: bool = False) -> Plan:
         run, selection = Run.begin(request.machine, quick), request.selection
-        return Plan(request.command, request.scope, run, entries, selection, request.every_variant)
+        return Plan(
+            request.command,
+            request.scope,
+            run,
+            entries,
+            _code(entries, run),
+            selection,
+            request.every_variant,
+        )
 
     def keep(self, store: Store, finished: bool = False) -> None:
         """It replaces the last plan with the same arguments. Git leaves the folder out."""
@@ -77,7 +87,6 @@ class Plan:
             "entries": {e.name: None if e in installed else relative(e.path) for e in self.entries},
             "selection": _chosen(self.selection, relative),
             "finished": finished,
-            "kept": time.time(),
         }
         write_atomically(folder / ".gitignore", b"*\n")
         file = folder / f"{_digest(self.run.machine, self.scope)}.json"
@@ -93,75 +102,93 @@ def _chosen(selection: Selection, spell: Callable[[Path], str]) -> dict[str, Any
     return {name: spell(v) if isinstance(v, Path) else v for name, v in given.items()}
 
 
+def _code(entries: Sequence[Entry], run: Run) -> str:
+    """All that a run's results depend on, and that may be edited while it is stopped."""
+    texts = []
+    for entry in entries:
+        with contextlib.suppress(PortamarkError):  # a night goes on without it
+            texts += [entry.text, entry.definition]
+    return _digest(texts, run.commit, run.dirty and uncommitted_changes())
+
+
 def to_resume(request: Request, store: Store) -> Plan | None:
     """The machine's last run with these arguments. With none given, its last stopped run."""
     folder, machine = store.folder.resolve() / _FOLDER, request.machine or platform.node()
+    is_night = request.command == NIGHTLY
+    # A scheduler that always says --resume must still get a new night every day.
+    oldest = run_name(datetime.now(UTC) - _NIGHT, "") if is_night else ""
     fitting = [
         fields
         for fields in map(_read, folder.glob("*.json"))
-        if (fields["command"], fields["run"]["machine"]) == (request.command, machine)
-        and (request.is_bare or fields["scope"] == request.scope)
+        if (fields["command"], fields["run"].machine) == (request.command, machine)
+        and fields["run"].name > oldest
+        and (
+            fields["scope"] == request.scope
+            or (request.is_bare and not (is_night and fields["finished"]))
+        )
     ]
     if not fitting:
         return None
-    fields = max(fitting, key=lambda each: (not each["finished"], each["run"]["name"]))
-    run = Run(**fields["run"])
-    is_other_code = (run.commit, run.dirty) != installed_commit()
-    is_past = fields["finished"] and time.time() - fields["kept"] > _NIGHT_S
-    if request.command == NIGHTLY and (is_other_code or is_past):
-        return None  # a scheduler that always says --resume must still get its nights
-    if is_other_code:
-        raise UsageError(
-            f"Portamark's code has changed since run {run.name} began, so its results cannot be "
-            "continued: leave out --resume"
-        )
-    entries = [
-        Entry(name, (folder / path).resolve()) if path else catalogue.select([name])[0]
+    fields = max(fitting, key=lambda each: (not each["finished"], each["run"].name))
+    run, installed = fields["run"], {entry.name: entry for entry in catalogue.installed()}
+    entries = catalogue.select(request.patterns) or [
+        Entry(name, (folder / path).resolve()) if path else installed[name]
         for name, path in fields["entries"].items()
+        if path or name in installed
     ]
+    if (code := _code(entries, Run.begin(machine))) != fields["code"]:
+        if is_night:
+            return None
+        raise UsageError(
+            f"the code has changed since run {run.name} began, so it cannot be continued: "
+            "leave out --resume"
+        )
     files = {name: folder / path for name, path in fields["selection"].items() if name == "input"}
     selection = Selection(**fields["selection"] | files)
-    return Plan(request.command, fields["scope"], run, entries, selection, fields["every_variant"])
+    return Plan(
+        request.command, fields["scope"], run, entries, code, selection, fields["every_variant"]
+    )
 
 
-def _read(file: Path) -> Any:
+def _read(file: Path) -> dict[str, Any]:
     try:
-        return json.loads(file.read_bytes())
-    except ValueError:
+        fields = json.loads(file.read_bytes())
+        names = ("finished", *(each.name for each in dataclasses.fields(Plan)))
+        return {name: fields[name] for name in names} | {"run": Run(**fields["run"])}
+    except (ValueError, KeyError, TypeError):
         raise UsageError(f"{file} is damaged: delete it, or leave out --resume") from None
-
-
-def _slot(record: CaseRecord) -> object:
-    """What a job and its record share. The device is known only once its images have started."""
-    return case_name(record), record.definition, record.hardware.get("cores")
 
 
 def unfinished(jobs: Sequence[Job], stored: Iterable[Record]) -> list[Job]:
     """The jobs whose cases have no outcome yet. With none, no ceilings are probed either."""
     cases = [record for record in stored if isinstance(record, CaseRecord)]
-    known, done = set(map(_slot, cases)), {_slot(r) for r in cases if r.status != "not-run"}
+    known, done = set(map(case_name, cases)), {case_name(r) for r in cases if r.status != "not-run"}
     left = []
     for job in jobs:
         if not isinstance(job.blank, CaseRecord):
             left.append(job)
-        elif (slot := _slot(job.blank)) not in done:
+        elif (slot := case_name(job.blank)) not in done:
             left.append(replace(job, is_repeat=slot in known))
     return left if any(job.path for job in left) else []
 
 
 def job_of(record: CaseRecord, jobs: Iterable[Job]) -> Job | None:
-    found = (j for j in jobs if isinstance(j.blank, CaseRecord) and _slot(j.blank) == _slot(record))
+    found = (
+        j
+        for j in jobs
+        if isinstance(j.blank, CaseRecord) and case_name(j.blank) == case_name(record)
+    )
     return next(found, None)
 
 
 def outcomes(records: Sequence[Record]) -> list[Record]:
     """A run's records, less each `not-run` that a later part of the run made good."""
-    last = {_slot(r): r for r in records if isinstance(r, CaseRecord)}
-    done = {_slot(r) for r in records if isinstance(r, CaseRecord) and r.status != "not-run"}
+    last = {case_name(r): r for r in records if isinstance(r, CaseRecord)}
+    done = {case_name(r) for r in records if isinstance(r, CaseRecord) and r.status != "not-run"}
     return [
         r
         for r in records
         if not isinstance(r, CaseRecord)
         or r.status != "not-run"
-        or (_slot(r) not in done and last[_slot(r)] is r)
+        or (case_name(r) not in done and last[case_name(r)] is r)
     ]

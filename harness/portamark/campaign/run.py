@@ -7,6 +7,7 @@ import itertools
 import math
 import os
 import shutil
+import time
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import replace
 
@@ -17,8 +18,9 @@ from portamark.measure.catalogue import Entry, installed
 from portamark.measure.jobs import Case, Job, ceiling_job, scratch_of
 from portamark.measure.provenance import Run, now
 from portamark.measure.statuses import FULL_DISK
-from portamark.records.schema import GENERATED, MEMORY, CaseRecord, CeilingRecord, Record
+from portamark.records.schema import CUT_OFF, GENERATED, MEMORY, CaseRecord, CeilingRecord, Record
 from portamark.records.store import Store
+from portamark.report.labels import counted
 from portamark.runtime.granularities import GRANULARITIES
 
 _TOUR_CASES = 12  # at `large`, this many fit in a minute on two cores
@@ -59,12 +61,15 @@ def jobs_of(
     run: Run, pairs: Iterable[tuple[Case, Target]], selection: Selection, store: Store
 ) -> list[Job]:
     counts: list[int | None] = [*selection.threads] or [None]
-    return [
-        case.job(run, target, threads, store, selection.launcher, selection.uses_tuning)
-        for case, target in pairs
-        if case.belongs_on(target)
-        for threads in ([None] if target.is_gpu else counts)
-    ]
+    jobs = []
+    for case, target in (pair for pair in pairs if pair[0].belongs_on(pair[1])):
+        for threads in [None] if target.is_gpu else counts:
+            job = case.job(run, target, threads, store, selection.launcher, selection.uses_tuning)
+            assert isinstance(job.blank, CaseRecord)
+            asked = [counted(threads, "thread")] if threads else []
+            asked += ["untuned"] * (selection.untuned and not case.baseline)
+            jobs.append(replace(job, blank=replace(job.blank, asked=asked)))
+    return jobs
 
 
 def with_ceilings(run: Run, jobs: Sequence[Job], targets: Sequence[Target]) -> list[Job]:
@@ -116,12 +121,15 @@ def execute(
         while waiting:
             job = waiting[0] = waiting[0].starting_now()
             record: Record | None = job.blank
+            has_begun = time.monotonic() < deadline
             if job.blank.status == "unsupported":
                 store.append(job.blank)
             else:
                 record = server.run(job, deadline)
             if record is None:
                 why_not = "the budget was spent"
+                if has_begun and isinstance(job.blank, CaseRecord):
+                    waiting[0] = replace(job, blank=replace(job.blank, reason=CUT_OFF))
                 return
             del waiting[0]
             if record.reason == FULL_DISK:

@@ -3,6 +3,7 @@
 import io
 import signal
 import sys
+import traceback
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -299,4 +300,7 @@ def main() -> None:
         app(prog_name="portamark")
     except (PortamarkError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
+        sys.exit(BAD_USAGE)
+    except Exception:  # Python's own status, 1, would read as a regression
+        traceback.print_exc()
         sys.exit(BAD_USAGE)

@@ -37,9 +37,10 @@ def nightly_command(
     end = time.monotonic() + budget - (time.time() - psutil.Process().create_time())
     store = Store(results)
     require_folders(results, reports)
+    verdict_files.forget_verdict(reports)
     silence = contextlib.redirect_stderr(io.StringIO()) if quiet else contextlib.nullcontext()
     with silence, machine_held(terminal.say, end - time.monotonic()), resumable(results):
-        verdict_files.forget_verdict(reports)
+        verdict_files.forget_verdict(reports)  # also that of a night that was waited for
         plan = (resume and resumed(request, store)) or Plan.of(
             request, catalogue.select(request.patterns) or catalogue.installed()
         )
@@ -50,7 +51,7 @@ def nightly_command(
         follow(night.waiting, night.measure(timeout, night.deadline(end)), brief=True)
         began, verdict = time.monotonic(), night.verdict(terminal.warned)
         verdict_files.write_verdict(verdict, reports)
-        if not (quiet and verdict.passed):
+        if not quiet or verdict.is_news:
             _print_verdict(verdict, reports)
         _write_pages(store, reports, quiet)
         night.conclude(verdict, time.monotonic() - began)

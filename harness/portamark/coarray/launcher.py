@@ -65,6 +65,8 @@ class Launcher:
         """
         settings = os.environ | ({} if self.command else _LOCAL)
         settings |= {host.THREADS: str(self.threads)} if self.threads else {}
+        if not self.command:  # an image whose launcher is gone would wait in MPI's start forever
+            arguments = host.tethered(arguments)
         process = subprocess.Popen(
             [*self.words(images), sys.executable, *arguments],
             env=settings,

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from portamark.backends.host import tethered
 from portamark.measure.jobs import Job
 from portamark.measure.workers import (
     FROM_OUTSIDE,
@@ -26,14 +27,6 @@ from portamark.records.store import Store
 
 _SUITE = "from portamark.measure.asv_server import preload, track_job\n\npreload()\n"
 _JOB_FILE = "job.pickle"
-# It imports nothing of ours, because asv may run it in the environment of any commit.
-_TETHER = """
-import ctypes, os, sys
-if sys.platform == "linux":
-    ctypes.CDLL(None).prctl(1, 9)  # SIGKILL when the parent ends
-if os.getppid() == int(sys.argv[1]):
-    os.execv(sys.executable, [sys.executable, *sys.argv[2:]])
-"""
 _ATTEMPTS = 2  # a kill from outside is not the case's fault, unless it happens again
 
 
@@ -66,9 +59,7 @@ class Tethered:
         self.process: subprocess.Popen[bytes] | None = None
 
     def run(self, arguments: list[str], **options: Any) -> Any:
-        self.process = self._environment.run(
-            ["-c", _TETHER, str(os.getpid()), *arguments], **options
-        )
+        self.process = self._environment.run(tethered(arguments), **options)
         return self.process
 
 

@@ -179,6 +179,8 @@ def _total_samples(problem: Problem, variant: Variant[..., Any], bench: Bench) -
         problem.rewind()
         prepared[:] = problem.arguments()
 
+    if not bench.controls:
+        bench.run_controls()
     samples = sample(lambda: variant(*prepared), bench.budget(WITH_COPIES), prepare=prepare)
     problem.restore()
     prepared[:] = problem.arguments()

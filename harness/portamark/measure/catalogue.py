@@ -173,11 +173,19 @@ def installed() -> list[Entry]:
     return list(entries.values())
 
 
+def _may_declare(entry: Entry) -> bool:
+    """One that does not load stays, and gives its error when it is used."""
+    try:
+        return "Workload" in entry.text and bool(entry.declared)
+    except PortamarkError:
+        return True
+
+
 def _at_path(path: Path) -> list[Entry]:
     entries = [Entry(path.stem, path.resolve())]
     if path.is_dir():
         found = _entries_under(path, (path.resolve().name,))
-        entries = [entry for entry in found if "Workload" in entry.text and entry.declared]
+        entries = [entry for entry in found if _may_declare(entry)]
         if not entries:
             raise UsageError(f"no workload file is in `{path}`")
     by_path, taken = {e.path: e for e in installed()}, {e.name for e in installed()}

@@ -71,6 +71,10 @@ end:
 """
 
 
+def control_bytes() -> int:
+    return max(_LEAST_BYTES, _CACHES_EXCEEDED * max(host.cache_bytes().values(), default=0))
+
+
 def control_samples() -> dict[str, list[float]]:
     """A few times of each kernel, on all usable cores of every image at once."""
     kernels, images = _kernels(host.usable_cores(), world().size), world()
@@ -97,8 +101,7 @@ def _engine() -> Any:
 @cache
 def _kernels(cores: tuple[int, ...], images: int) -> dict[str, Callable[[], float]]:
     threads = [ThreadPoolExecutor(1, initializer=partial(_bind, core)) for core in cores]
-    cached_bytes = max(host.cache_bytes().values(), default=0)
-    lines = max(_LEAST_BYTES, _CACHES_EXCEEDED * cached_bytes) // 64 // len(cores) // images
+    lines = control_bytes() // 64 // len(cores) // images
     shares = [host.aligned_array((lines, 8), np.dtype(np.float64)) for _ in cores]
 
     def seconds(name: str, count: int) -> float:

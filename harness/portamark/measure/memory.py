@@ -17,6 +17,7 @@ from portamark.cache import cached
 from portamark.coarray.world import alone
 from portamark.errors import PortamarkError, UnsupportedError
 from portamark.measure.catalogue import Entry
+from portamark.measure.control import control_bytes
 from portamark.measure.problem import SEED, Problem
 from portamark.measure.storage import named_arrays
 from portamark.measure.workload import Parameters, Workload
@@ -46,6 +47,7 @@ def require_room(entry: Entry, blank: CaseRecord, copies_on_host: bool) -> None:
         # The first values, the working arrays, the right results, and the variant's copies.
         need = 2 * data + changed + data * (blank.layout != SOURCE)
         need += min(data, blank.device_memory or data) * copies_on_host
+        need += 0 if blank.quick else control_bytes()
         if need <= min(total, memory.available):
             return
     needs = f"it needs about {need / 1e9:,.1f} GB of memory to run and verify"

@@ -54,6 +54,10 @@ def commit_dates() -> dict[str, float]:
     return {commit: date for (_, commit), date in zip(rows, dates, strict=True)}
 
 
+def uncommitted_changes() -> str:
+    return _git("diff", "HEAD", "--", ":/harness", ":/suites") or ""
+
+
 def installed_commit() -> tuple[str, bool]:
     """Portamark's own commit, and whether its code or a tracked file has changed since.
 

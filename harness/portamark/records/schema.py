@@ -11,6 +11,7 @@ SCHEMA_VERSION = 3  # older formats lack only fields that have defaults
 
 Status = Literal["ok", "wrong", "failed", "timeout", "unsupported", "not-run"]
 BAD_STATUSES = ("wrong", "failed", "timeout")
+CUT_OFF = "the budget ran out during it"  # the reason of a `not-run` that had its turn
 GENERATED = "generated"
 CUSTOM = "custom"  # the size after `--set`
 MEMORY = "memory"
@@ -99,6 +100,9 @@ class CaseRecord(Provenance):
     counts_as_best: bool = True  # False for an imported result whose device the user did not name
     as_given: str = ""  # the numbers in that file from which its time comes
     controls: dict[str, list[float]] = field(default_factory=dict)  # seconds, around the samples
+    asked: list[str] = field(
+        default_factory=list
+    )  # options that set it apart: `2 threads`, `untuned`
     tuning: dict[str, int] = field(default_factory=dict)  # the tuned parameters that were used
 
     @property

@@ -24,6 +24,7 @@ _REPEATED_TEXTS = {
     "precision", "layout", "offload", "implementation", "status", "source", "code",
 }  # fmt: skip
 _REPEATED_TABLES = {"hardware", "versions", "parameters"}
+_OF_A_VERDICT = {"run", "machine", "scope", "ended", "reporting_s", "cases"}
 _SAMPLES = {"time_samples", "total_samples"}
 # Two clones may add to one run's file, as by importing the same results.
 _GIT_ATTRIBUTES = b"runs/*.jsonl merge=union\n*/* -text\n"
@@ -100,7 +101,7 @@ class Store:
     def verdicts(self) -> Iterator[dict[str, Any]]:
         """Those of the nights that came to an end, oldest first."""
         for path in sorted(self.folder.glob("verdicts/*.json")):
-            if fields := _fields(path.read_bytes(), path.name):
+            if (fields := _fields(path.read_bytes(), path.name) or {}).keys() >= _OF_A_VERDICT:
                 yield fields
             else:
                 _warn_of_damage(path.name)

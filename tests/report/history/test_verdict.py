@@ -1,9 +1,11 @@
 import json
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
 
+from portamark.records.schema import CUT_OFF
 from portamark.report.history.slowdowns import Look
 from portamark.report.history.verdict_files import write_verdict
 from report.history.nights import Nights, ended, visit
@@ -75,11 +77,42 @@ def test_a_creep_is_found_against_the_first_nights(nights):
     assert found == ["steady"] * 5 + ["slower"] + ["steady"] * 2
 
 
-def test_losing_a_gain_is_a_regression(nights):
-    for _ in range(3):
-        nights.night(visit(1.0))
-    assert [nights.outcomes(visit(0.7))[0] for _ in range(4)] == ["faster"] * 2 + ["steady"] * 2
+def test_a_gain_is_measured_twice_and_losing_it_is_a_regression(nights):
+    assert [nights.look(*[visit(0.7)] * n) for n in (1, 2)] == [Look.SOON, Look.NO]
+    assert nights.outcomes(visit(0.7), visit(0.7)) == ["faster"]
     assert nights.outcomes(*[visit(1.0)] * 3) == ["slower"]
+
+
+@pytest.mark.parametrize("visits", [[visit(5.0, 1.3)] * 3, [visit(5.0, 0.8)], [visit(2.0)] * 2])
+def test_a_doubt_never_becomes_the_baseline_unreported(nights, visits):
+    found = [nights.outcomes(*visits)[0] for _ in range(4)]
+    assert found == ["unsure", "unsure", "slower", "steady"]
+
+
+def test_a_machine_that_stays_slower_gets_a_new_baseline_without_an_alarm(nights):
+    assert [nights.outcomes(visit(1.5, 1.5))[0] for _ in range(2)] == ["new", "steady"]
+
+
+def test_counts_of_threads_and_untuned_runs_are_cases_of_their_own(nights):
+    assert nights.outcomes(visit(2.0, asked=["untuned"]), scope="other") == ["new"]
+    assert nights.outcomes(visit(1.0), ended("failed", asked=["1 thread"])) == ["failing", "steady"]
+
+
+def test_a_case_that_the_budget_cut_off_has_had_its_turn(nights):
+    hung = replace(ended("not-run"), reason=CUT_OFF)
+    verdict = nights.night(hung, ended("not-run", workload="waits"))
+    assert (verdict.passed, verdict.is_news, verdict.headline) == (
+        True,
+        True,
+        "nothing was measured",
+    )
+    assert [*map(nights.past().nights_since, ("stream.triad cpu", "waits cpu"))] == [1, 3]
+
+
+def test_a_verdict_of_another_shape_is_left_out(nights):
+    nights.store.put_verdict({"run": "odd"})
+    with pytest.warns(UserWarning, match="odd.json is not a whole record"):
+        assert nights.outcomes(visit(1.0)) == ["steady"]
 
 
 def test_slower_copies_count_too(tmp_path):

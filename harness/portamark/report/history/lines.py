@@ -34,6 +34,7 @@ def variant_words(record: CaseRecord) -> list[str]:
     axes = (size, record.precision, record.layout, record.offload, record.implementation)
     words = [word for word in axes if word not in _UNSAID]
     words += [counted(record.images, "image")] * (record.images > 1)
+    words += record.asked
     return words + [f"cap {exact_size(cap)}" for cap in [record.device_memory] if cap]
 
 

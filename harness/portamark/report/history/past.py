@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
-from portamark.records.schema import CaseRecord
+from portamark.records.schema import CUT_OFF, CaseRecord
 from portamark.records.store import Store
 from portamark.report.history.lines import Line, samples_of
 from portamark.report.results import Clock
+from portamark.report.selection import grouped
 
 _FIRST_REPORTS_S, _REPORTS_S_A_CASE, _REPORTS_MARGIN = 15.0, 0.1, 1.5
 Row = dict[str, Any]  # a case of a stored verdict
@@ -27,6 +28,7 @@ class Past:
                 by_run[record.run].append(record)
         self.last_row: dict[str, Row] = {}  # of each case's last night that ran it
         self.last_ok: dict[str, CaseRecord] = {}
+        self.unsure_nights = Counter[str]()  # in a row
         self._measured: dict[str, int] = {}
         self._levels = defaultdict[Line, list[list[CaseRecord]]](list)
         for number, verdict in enumerate(nights):
@@ -42,16 +44,21 @@ class Past:
 
     def _learn(self, night: int, rows: list[Row], records: list[CaseRecord]) -> None:
         for row in rows:
+            name = row["case"]
+            if row["status"] != "not-run" or row["detail"] == CUT_OFF:
+                self._measured[name] = night
             if row["status"] != "not-run":
-                self.last_row[row["case"]], self._measured[row["case"]] = row, night
-        steps = {(row["device"], row["case"]) for row in rows if row["outcome"] == "slower"}
-        visits = defaultdict[Line, list[CaseRecord]](list)
-        for record in records:
-            visits[Line.of(record)].append(record)
-        for line, own in visits.items():
-            if (line.device, line.name) in steps:  # it was reported, and is the new normal
+                self.last_row[name] = row
+                self.unsure_nights[name] = (self.unsure_nights[name] + 1) * (
+                    row["outcome"] == "unsure"
+                )
+        outcomes = {(row["device"], row["case"]): row["outcome"] for row in rows}
+        for line, own in grouped(records, Line.of).items():
+            outcome = outcomes.get((line.device, line.name))
+            if outcome in ("slower", "faster"):  # it was reported, and is the new normal
                 self._levels[line].clear()
-            self._levels[line].append(own)
+            if outcome != "unsure":
+                self._levels[line].append(own)
             self.last_ok[line.name] = own[-1]
 
     def level(self, line: Line, clock: Clock) -> list[list[CaseRecord]]:

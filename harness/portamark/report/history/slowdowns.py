@@ -54,12 +54,16 @@ def median_s(record: CaseRecord, clock: Clock) -> float:
     return statistics.median(samples_of(record, clock))
 
 
-def _ratio(now: CaseRecord, then: CaseRecord, clock: Clock) -> Ratio | None:
-    speeds = [
+def _speeds(now: CaseRecord, then: CaseRecord) -> list[float]:
+    return [
         statistics.median(now.controls[name]) / statistics.median(seconds)
         for name, seconds in then.controls.items()
         if name in now.controls
     ]
+
+
+def _ratio(now: CaseRecord, then: CaseRecord, clock: Clock) -> Ratio | None:
+    speeds = _speeds(now, then)
     if not speeds or not all(1 / _ALIKE < speed < _ALIKE for speed in speeds):
         return None
     machine, before = statistics.geometric_mean(speeds), median_s(then, clock)
@@ -91,18 +95,23 @@ def judge(visits: Sequence[CaseRecord], nights: Nights, clock: Clock, threshold:
         if outcome == "steady":
             shown = min(ratios, key=lambda ratio: ratio.most)
         now, then, machine = shown.now, shown.then, shown.machine
+        is_open = outcome == "unsure" or (
+            outcome == "steady" and len(ratios) == 1 and shown.most < 1 / bar
+        )
     else:
         quickest = partial(min, key=partial(median_s, clock=clock))
         now, then, machine = quickest(visits), quickest(nights[0]), None
-        outcome = "unsure" if median_s(now, clock) > median_s(then, clock) * bar else "new"
+        ratio = median_s(now, clock) / median_s(then, clock)
+        excuse = max([1.0, *(_speeds(now, then) if now.threads else ())])
+        outcome, is_open = "unsure" if ratio > bar * excuse else "new", ratio > bar
     look = Look.NO
-    if outcome == "unsure" and len(visits) < _MOST_VISITS:
+    if is_open and len(visits) < _MOST_VISITS:
         look = Look.SOON if typical[-1] else Look.LATE
     return Finding(outcome, look, clock, now, then, machine)
 
 
 def _outcome(ratios: Sequence[Ratio], bar: float) -> str:
-    if all(each.most < 1 / bar for each in ratios):
+    if len(ratios) > 1 and all(each.most < 1 / bar for each in ratios):
         return "faster"
     if ratios[0].most <= bar or any(each.most <= math.sqrt(bar) for each in ratios):
         return "steady"

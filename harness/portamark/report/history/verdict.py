@@ -19,6 +19,7 @@ OUTCOMES = (
 )  # fmt: skip
 REGRESSIONS = OUTCOMES[:3]
 FAILURES = OUTCOMES[:4]
+_NIGHTS_OF_DOUBT = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,10 +60,20 @@ class Verdict:
         return not self.faults and not self.counts.keys() & FAILURES
 
     @property
+    def is_empty(self) -> bool:
+        return not any(each.status in ("ok", *BAD_STATUSES) for each in self.cases)
+
+    @property
+    def is_news(self) -> bool:
+        """Also if it passed without watching anything, or cannot serve the nights to come."""
+        return not self.passed or self.is_empty or self.dirty
+
+    @property
     def headline(self) -> str:
         counts = self.counts
         regressions = sum(counts.get(outcome, 0) for outcome in REGRESSIONS)
-        parts = [counted(regressions, "regression") if regressions else "no regression"]
+        calm = "nothing was measured" if self.is_empty else "no regression"
+        parts = [counted(regressions, "regression") if regressions else calm]
         failing = {"failing case": counts.get("failing"), "other fault": len(self.faults)}
         return ", ".join(parts + [counted(n, noun) for noun, n in failing.items() if n])
 
@@ -78,7 +89,7 @@ def _findings(visits: Sequence[CaseRecord], past: Past, threshold: float) -> lis
         if nights := past.level(Line.of(timed[0]), clock):
             found.append(judge(own, nights[::-1], clock, threshold))
             creep = judge(own, nights, clock, threshold)  # against the first nights
-            found += [creep] * (creep.machine is not None and creep.outcome != "faster")
+            found += [creep] * (creep.machine is not None and creep.outcome in ("slower", "unsure"))
     return sorted(found, key=lambda each: OUTCOMES.index(each.outcome))
 
 
@@ -113,6 +124,9 @@ def _outcome(visits: Sequence[CaseRecord], past: Past, threshold: float) -> Outc
     )
     if status == "ok":
         found = _timed(found, visits, _findings(visits, past, threshold))
+        if found.outcome == "unsure" and past.unsure_nights[name] + 1 >= _NIGHTS_OF_DOUBT:
+            detail = f"{found.detail}; unconfirmed, but on {_NIGHTS_OF_DOUBT} nights in a row"
+            found = replace(found, outcome="slower", detail=detail)
         is_mended = was in BAD_STATUSES and found.outcome not in ("slower", "unsure")
         return replace(found, outcome="mended") if is_mended else found
     is_bad = status in BAD_STATUSES
@@ -129,7 +143,7 @@ def _timed(found: Outcome, visits: Sequence[CaseRecord], findings: Sequence[Find
     if not findings:
         clock = clocks_of(timed[0])[0]
         return replace(
-            found, outcome="new", clock=clock, seconds=getattr(timed[0], clock), visits=1
+            found, outcome="new", clock=clock, seconds=getattr(timed[0], clock), visits=len(timed)
         )
     first = findings[0]
     now, then = (median_s(record, first.clock) for record in (first.now, first.then))
