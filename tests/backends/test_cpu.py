@@ -64,3 +64,9 @@ def test_the_cache_under_concurrency_damage_and_a_fork(tmp_path):
     entry.write_bytes(entry.read_bytes()[:-100])
     assert start().communicate()[0] == "1000000.0 True\n"
     assert start("fork").communicate()[0] == "1000000.0 False\n0\n"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 assembly")
+def test_a_kernel_aligns_its_stack_for_the_vectors_that_it_spills():
+    _, (build,) = run(loop("a, b", "b[i] = math.sin(a[i])"), "cpu", np.ones(9), np.ones(9))
+    assert "andq\t$-64, %rsp" in compile_library(build.program, build.text, "probe").get_asm_str()

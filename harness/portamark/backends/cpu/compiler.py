@@ -6,9 +6,9 @@ from typing import Any
 
 from llvmlite import ir as llvm
 from numba import types
-from numba.core import cgutils, compiler, registry, typed_passes, untyped_passes
+from numba.core import cgutils, compiler, lowering, registry, typed_passes, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.compiler_machinery import PassManager
+from numba.core.compiler_machinery import PassManager, register_pass
 from numba.extending import intrinsic
 
 from portamark import ir
@@ -17,7 +17,22 @@ from portamark.backends.cpu.vectors import LONG, WORD
 from portamark.backends.cpu.vocabulary import NAMESPACE, numba_type
 from portamark.codegen.printer import identifier
 
+_WIDEST_VECTOR = 64  # bytes
 _ENTRY = llvm.FunctionType(llvm.VoidType(), [LONG.as_pointer(), LONG, LONG])
+
+
+class _AlignedLower(lowering.Lower):  # type: ignore[misc]
+    def pre_lower(self) -> None:
+        """Else spilt vectors straddle lines, and by chance a page, at a quarter of the speed."""
+        super().pre_lower()
+        self.function.attributes.add("nounwind")  # llvmlite prints none if this set is empty
+        self.function.attributes.alignstack = _WIDEST_VECTOR
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _AlignedLowering(typed_passes.NativeLowering):  # type: ignore[misc]
+    _name = "portamark_lowering"
+    lowering_class = _AlignedLower
 
 
 class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
@@ -31,7 +46,7 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
             untyped_passes.IRProcessing,
             typed_passes.NopythonTypeInference,
             typed_passes.AnnotateTypes,
-            typed_passes.NativeLowering,
+            _AlignedLowering,
             typed_passes.NoPythonBackend,
         ):
             manager.add_pass(each)
