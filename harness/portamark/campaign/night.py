@@ -27,6 +27,7 @@ from portamark.report.selection import grouped
 
 THRESHOLD = 0.08  # the least slowdown that is reported, by default
 _JOBS_BETWEEN_LOOKS = 4  # so that one slow spell does not cover them all
+_SPELL_S = 8.0  # the least wait for a machine's state to change
 _LEAST_LATE_LOOKS, _LATE_SHARE = 8, 4  # a machine that is busy all night costs a quarter more
 
 
@@ -99,7 +100,8 @@ class Night:
             self.waiting.insert(_JOBS_BETWEEN_LOOKS, replace(job, is_repeat=True))
         elif self._late_looks:
             self._late_looks -= 1
-            self.waiting.append(replace(job, is_repeat=True))
+            not_before = time.monotonic() + _SPELL_S
+            self.waiting.append(replace(job, is_repeat=True, not_before=not_before))
 
     def verdict(self, warnings: Sequence[str] = ()) -> Verdict:
         records = outcomes(self._store.records(self._plan.run.name))

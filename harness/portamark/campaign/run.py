@@ -119,6 +119,7 @@ def execute(
     why_not = "the run was stopped"
     try:
         while waiting:
+            time.sleep(max(0, min(waiting[0].not_before, deadline) - time.monotonic()))
             job = waiting[0] = waiting[0].starting_now()
             record: Record | None = job.blank
             has_begun = time.monotonic() < deadline

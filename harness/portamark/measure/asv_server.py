@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,7 @@ class AsvServer:
         self._scratch = tempfile.TemporaryDirectory(prefix="portamark-")
         self._folder = Path(self._scratch.name)
         self._server: Any = None
+        self._served: set[str] = set()
         self._environment: Tethered | None = None
 
     def _start(self) -> None:
@@ -98,6 +100,10 @@ class AsvServer:
 
         None if the monotonic clock reached `deadline` first.
         """
+        # Forks share their addresses, and so any bad luck with them. A second look must not.
+        if (case := repr(replace(job.blank, started=""))) in self._served and job.is_repeat:
+            self._stop()
+        self._served.add(case)
         for attempt in range(1, _ATTEMPTS + 1):
             if (timeout := min(self._timeout, deadline - time.monotonic())) <= 0:
                 return None
@@ -131,7 +137,7 @@ class AsvServer:
         return output, None if code == TIMEOUT_RETCODE else code
 
     def _stop(self) -> None:
-        server, self._server = self._server, None
+        server, self._server, self._served = self._server, None, set()
         environment, self._environment = self._environment, None
         if server is not None:
             server.interrupt()

@@ -33,6 +33,7 @@ class Job:
     path: Path | None = None  # the workload's file
     launcher: Launcher | None = None  # for a case that runs on images of its own
     is_repeat: bool = False  # its case already has a record in this run
+    not_before: float = 0.0  # on the monotonic clock
     baseline: Baseline | None = None
 
     def execute(self, store: Store) -> Record:

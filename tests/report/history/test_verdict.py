@@ -62,6 +62,11 @@ def test_a_machine_with_two_speeds_is_held_against_nights_of_the_same(nights):
     assert (found.outcome, found.before_s) == ("slower", 1.0)
 
 
+def test_a_visit_during_which_the_machine_changed_is_compared_with_nothing(nights):
+    changing = visit(1.15, controls={"memory": [0.7] * 3 + [1.3] * 3})
+    assert nights.look(changing) is nights.look(visit(0.5, 0.5)) is Look.LATE
+
+
 def test_wide_samples_confirm_nothing(nights):
     assert nights.outcomes(*[visit(1.15, spread=0.12)] * 3) == ["steady"]
 

@@ -62,9 +62,22 @@ def _speeds(now: CaseRecord, then: CaseRecord) -> list[float]:
     ]
 
 
+def _drifts(record: CaseRecord) -> list[float]:
+    """Of each control, from before the samples to after them."""
+    halves = (
+        (seconds[: len(seconds) // 2], seconds[len(seconds) // 2 :])
+        for seconds in record.controls.values()
+    )
+    return [statistics.median(after) / statistics.median(before) for before, after in halves]
+
+
+def _are_alike(ratios: Sequence[float]) -> bool:
+    return all(1 / _ALIKE < ratio < _ALIKE for ratio in ratios)
+
+
 def _ratio(now: CaseRecord, then: CaseRecord, clock: Clock) -> Ratio | None:
     speeds = _speeds(now, then)
-    if not speeds or not all(1 / _ALIKE < speed < _ALIKE for speed in speeds):
+    if not speeds or not _are_alike([*speeds, *_drifts(now), *_drifts(then)]):
         return None
     machine, before = statistics.geometric_mean(speeds), median_s(then, clock)
     if now.threads is None:  # the controls run on the host, and cannot excuse a GPU
@@ -103,7 +116,7 @@ def judge(visits: Sequence[CaseRecord], nights: Nights, clock: Clock, threshold:
         now, then, machine = quickest(visits), quickest(nights[0]), None
         ratio = median_s(now, clock) / median_s(then, clock)
         excuse = max([1.0, *(_speeds(now, then) if now.threads else ())])
-        outcome, is_open = "unsure" if ratio > bar * excuse else "new", ratio > bar
+        outcome, is_open = "unsure" if ratio > bar * excuse else "new", True
     look = Look.NO
     if is_open and len(visits) < _MOST_VISITS:
         look = Look.SOON if typical[-1] else Look.LATE
