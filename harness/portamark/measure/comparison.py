@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from portamark.ir.fields import leaves, members
+from portamark.measure.crew import in_shares
 from portamark.measure.usage import POISON
 from portamark.runtime.frames import Array
 
@@ -75,11 +76,17 @@ def _record_mismatch(name: str, got: Array, wanted: Array, tolerance: Tolerance)
         leaf: _Field(".".join((name, *leaf.path)), leaf.of(wanted), tolerance)
         for leaf in leaves(wanted.dtype).values()
     }
-    for ours, theirs in _differing_pieces(got, wanted):
-        for leaf, each in fields.items():
-            if each.wrong(leaf.of(ours), leaf.of(theirs)).any():
-                return _numeric_mismatch(each.name, leaf.of(got), leaf.of(wanted), tolerance)
-    return None
+
+    def first_wrong(rows: Any) -> Any:
+        for ours, theirs in _differing_pieces(got[rows], wanted[rows]):
+            for leaf, each in fields.items():
+                if each.wrong(leaf.of(ours), leaf.of(theirs)).any():
+                    return leaf
+        return None
+
+    if (leaf := next(filter(None, in_shares(first_wrong, wanted)), None)) is None:
+        return None
+    return _numeric_mismatch(fields[leaf].name, leaf.of(got), leaf.of(wanted), tolerance)
 
 
 def _differing_pieces(one: Array, other: Array) -> Iterator[tuple[Array, Array]]:
@@ -143,11 +150,18 @@ class _Field:
         return wrong
 
 
+def _chunks(*arrays: Array) -> Any:
+    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+    return np.nditer(arrays, flags, order="C", buffersize=_CHUNK)
+
+
 def _numeric_mismatch(name: str, got: Array, wanted: Array, tolerance: Tolerance) -> str | None:
     field, done = _Field(name, wanted, tolerance), 0
-    for ours, theirs in np.nditer(
-        [got, wanted], ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=_CHUNK
-    ):
+
+    def is_wrong(rows: Any) -> bool:
+        return any(field.wrong(*pair).any() for pair in _chunks(got[rows], wanted[rows]))
+
+    for ours, theirs in _chunks(got, wanted) if any(in_shares(is_wrong, wanted)) else ():
         if (wrong := field.wrong(ours, theirs)).any():
             first = int(wrong.argmax())
             index = ", ".join(map(str, np.unravel_index(done + first, wanted.shape)))

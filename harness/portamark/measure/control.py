@@ -6,12 +6,9 @@ can slow them along with a case. Never change their work: stored times would los
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
-import os
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache, partial
 from typing import Any
 
@@ -19,6 +16,7 @@ import numpy as np
 
 from portamark.backends import host
 from portamark.coarray.world import world
+from portamark.measure.crew import on_each_core
 from portamark.records.schema import MEMORY
 
 ARITHMETIC = "arithmetic"
@@ -100,14 +98,13 @@ def _engine() -> Any:
 
 @cache
 def _kernels(cores: tuple[int, ...], images: int) -> dict[str, Callable[[], float]]:
-    threads = [ThreadPoolExecutor(1, initializer=partial(_bind, core)) for core in cores]
     lines = control_bytes() // 64 // len(cores) // images
     shares = [host.aligned_array((lines, 8), np.dtype(np.float64)) for _ in cores]
 
     def seconds(name: str, count: int) -> float:
         kernel = _KERNEL(_engine().get_function_address(name))
-        pairs, started = zip(threads, shares, strict=True), time.perf_counter()
-        wait([thread.submit(kernel, share.ctypes.data, count) for thread, share in pairs])
+        started = time.perf_counter()
+        on_each_core(lambda core: kernel(shares[core].ctypes.data, count))
         return time.perf_counter() - started
 
     seconds(MEMORY, lines)  # each thread brings in its own pages
@@ -115,8 +112,3 @@ def _kernels(cores: tuple[int, ...], images: int) -> dict[str, Callable[[], floa
         MEMORY: partial(seconds, MEMORY, lines),
         ARITHMETIC: partial(seconds, ARITHMETIC, _STEPS),
     }
-
-
-def _bind(core: int) -> None:
-    with contextlib.suppress(AttributeError, OSError):
-        os.sched_setaffinity(0, {core})

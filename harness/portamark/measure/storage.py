@@ -11,6 +11,7 @@ import numpy as np
 
 from portamark.backends.host import aligned_array
 from portamark.errors import UsageError
+from portamark.measure.crew import in_shares
 from portamark.runtime.cooperation import Cooperative
 from portamark.runtime.frames import Array
 
@@ -56,7 +57,8 @@ def _arrays_in(name: str, value: Any) -> Iterator[tuple[str, Array]]:
 def assign(target: Array, source: Array) -> None:
     """NumPy would copy records one field at a time."""
     whole = np.dtype((np.void, target.itemsize)) if target.dtype.names else target.dtype
-    np.asarray(target).view(whole)[...] = np.asarray(source).view(whole)
+    to, values = np.asarray(target).view(whole), np.asarray(source).view(whole)
+    in_shares(lambda rows: np.copyto(to[rows], values[rows]), to)
 
 
 def working_copy(array: Array, padded: bool) -> Array:

@@ -63,7 +63,7 @@ def _tag(texts: list[str], place: int) -> str:
     """It ends at its line, so that the newest is not cut off. The place makes it unique."""
     more = [f"and {len(texts) - _MOST_MARKS} more"] * (len(texts) > _MOST_MARKS)
     lines = "<br>".join(map(html.escape, [*texts[:_MOST_MARKS], *more]))
-    style = "position:absolute;right:4px;top:2ex;width:max-content;max-width:32em;text-align:right"
+    style = "position:absolute;right:4px;top:0;width:max-content;max-width:32em;text-align:right"
     return f'<span data-place="{place}" style="{style};background:white">{lines}</span>'
 
 
