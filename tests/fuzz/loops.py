@@ -34,6 +34,8 @@ def indented(lines):
 
 
 class LoopWriter:
+    odd_spans = 6  # one range in this many has a step
+
     def __init__(self, choose, arrays, target):
         """It stores into `target`, and reads the other `arrays`."""
         self.choose, self.target, self.clauses = choose, target, {}
@@ -69,7 +71,7 @@ class LoopWriter:
                 below = f"min({outer} + 1, {high})" if self.rank == 3 else f"{outer} + 1"
                 low, high = choose.one((low, below), (f"{outer} + {low}", high))
             span = f"{low}, {high}"
-            if choose.chance(6):
+            if choose.chance(self.odd_spans):
                 span = choose.one(f"{span}, 2", f"{high} - 1, {low} - 1, -1", f"{span}, w + 1")
             directive = ["# pragma acc loop vector"] * (form == "loop" and position > 0)
             body = [*directive, f"for {counter.name} in range({span}):", *indented(body)]
@@ -164,12 +166,16 @@ class LoopWriter:
         counter, span, term = self._product()
         return self._summing(span, counter, lambda: ([], term))
 
-    def _product(self):
+    def _product(self, grids_only=False):
         """A row against a column, a row or a line, as in products of matrices."""
         counter, outer = Counter(self._name("q"), "n"), [each.name for each in self.values.counters]
 
+        ranks = (2,) if grids_only else (1, 2)
+
         def factor(beside):
-            name = self.choose.one(*(n for n, (e, _) in self.values.arrays.items() if len(e) < 3))
+            name = self.choose.one(
+                *(n for n, (e, _) in self.values.arrays.items() if len(e) in ranks)
+            )
             extents, is_int = self.values.arrays[name]
             index = self.choose.one([beside, counter.name], [counter.name, beside])
             index = ", ".join(index) if len(extents) == 2 else counter.name

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from fuzz.loops import EXTENTS, OUTPUTS, LoopWriter, indented
 from fuzz.rows import RowWriter
+from fuzz.textbook import TextbookWriter
 from fuzz.values import HELPERS, Chooser
 from portamark.runtime.granularities import GRANULARITIES
 from portamark.transform.tuning import PARAMETERS
@@ -107,8 +108,9 @@ def _body(choose, dtypes):
     lines = []
     for _ in range(choose.one(1, 1, 2, 2, 3)):
         target = choose.one(*OUTPUTS.values(), "out2", *arrays)
-        by_rows = target in ("out2", "u", "v", "g") and choose.chance(3)
-        lines += (RowWriter if by_rows else LoopWriter)(choose, arrays, target).lines()
+        by_rows = [RowWriter] * (target in ("out2", "u", "v", "g"))
+        writer = choose.one(LoopWriter, TextbookWriter, LoopWriter, *by_rows)
+        lines += writer(choose, arrays, target).lines()
         if choose.chance(4):
             lines.append(choose.one(*_HOST))
     if choose.chance(3):
