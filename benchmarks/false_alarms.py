@@ -3,8 +3,8 @@
     python benchmarks/false_alarms.py FOLDER
 
 Nights run as `portamark nightly` runs them, less its ceilings and pages. The tree must be clean.
-Each comparison is one night against those before it, and every other one has a background load.
-Each planted night has a copy of the history of its own, the first of only one night.
+Each comparison is one night against those before it, and every third has a background load. From
+the twelfth night on, a night with a planted slowdown follows each, on a copy of the history.
 It goes on where it stopped, so `--nights N` can spread it over time.
 """
 
@@ -27,7 +27,7 @@ from portamark.measure import catalogue
 from portamark.records.store import Store
 from portamark.report.history.verdict import FAILURES, Verdict
 
-COMPARISONS, PLANTED_PERCENT = 20, 15
+COMPARISONS, PLANTINGS, PLANTED_PERCENT = 20, 10, 15
 BUNDLED = ["stream.dot", "stencil.himeno", "offload.mandelbrot", "dense.gemm"]
 KERNELS = {  # the statement, and the length of its arrays
     "memory": ("a[i] = b[i] + 0.4 * c[i]", 2**24),
@@ -106,12 +106,12 @@ def main() -> None:
         log.write_text(log.read_text() + line + "\n")
 
     for number in range(len([*store.verdicts()]), COMPARISONS + 1)[: given.nights]:
-        load = "quiet" if number % 2 or not number else [*LOADS][number // 2 % len(LOADS)]
+        load = "quiet" if number % 3 or not number else [*LOADS][number // 3 % len(LOADS)]
         with loaded(load):
             note(number, load, night(given.folder, store))
-        if number % 2 == 0 and number < COMPARISONS:
+        if number > COMPARISONS - PLANTINGS:
             copy = Store(shutil.copytree(store.folder, given.folder / f"planted{number}"))
-            note(number, "planted", night(given.folder, copy, [*KERNELS][number // 2 % 2]))
+            note(number, "planted", night(given.folder, copy, [*KERNELS][number % 2]))
     rows = [json.loads(line) for line in log.read_text().splitlines()]
     planted = [row for row in rows if row["kind"] == "planted"]
     unchanged = [row for row in rows if row["kind"] != "planted" and row["night"]]

@@ -14,7 +14,7 @@ _STEADY = """
 from portamark.measure import provenance
 provenance.installed_commit = lambda: ("c" * 40, False)
 from portamark.report.history import slowdowns
-slowdowns._ALIKE = 1e9
+slowdowns._ALIKE = slowdowns._SLOWER = 1e9
 """
 _PRELUDES = {"run": _WITHOUT_CEILINGS, "nightly": _STEADY + _WITHOUT_CEILINGS}
 

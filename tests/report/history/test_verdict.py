@@ -32,13 +32,24 @@ def test_one_quick_visit_clears_a_suspect(nights):
     assert nights.outcomes(visit(1.3), visit(1.3), visit(1.01)) == ["steady"]
 
 
-@pytest.mark.parametrize("machine", [1.15, (1.15, 1.0), (1.0, 1.15)])
+@pytest.mark.parametrize("machine", [1.095, (1.095, 1.0), (1.0, 1.095)])
 def test_a_slower_machine_is_no_regression(nights, machine):
-    assert nights.outcomes(*[visit(1.15, machine)] * 3) == ["steady"]
+    assert nights.outcomes(*[visit(1.095, machine)] * 3) == ["steady"]
+
+
+def test_a_neighbour_that_slows_a_case_more_than_the_controls_raises_no_alarm(nights):
+    assert nights.outcomes(*[visit(1.55, (1.15, 1.08))] * 3) == ["unsure"]
+
+
+def test_one_earlier_night_asks_for_more_proof_than_two(nights):
+    slow = [visit(1.12, spread=0.06)] * 3
+    assert nights.outcomes(*slow, concluded=False) == ["steady"]
+    nights.night(visit(1.0))
+    assert nights.outcomes(*slow) == ["slower"]
 
 
 def test_slow_code_shows_on_a_slow_machine(nights):
-    assert nights.outcomes(*[visit(1.1 * 1.15, 1.1)] * 3) == ["slower"]
+    assert nights.outcomes(*[visit(1.09 * 1.15, 1.09)] * 3) == ["slower"]
 
 
 def test_a_busy_machine_leaves_the_question_to_the_next_night(nights):

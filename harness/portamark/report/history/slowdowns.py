@@ -17,6 +17,7 @@ from portamark.report.history.lines import samples_of
 from portamark.report.results import Clock
 
 _ALIKE = 1.2  # beyond this, a control says that the machine differs, and not by how much
+_SLOWER = 1.1  # a neighbour that slows the controls more may slow a case several times as much
 _NIGHTS, _CONFIRMATIONS, _MOST_VISITS = 3, 3, 6
 
 Nights = Sequence[Sequence[CaseRecord]]  # a case's records on each
@@ -34,6 +35,7 @@ class Ratio(NamedTuple):
     """A time over an earlier one, with the machine's own change taken out."""
 
     least: float  # if the case felt the control that slowed most
+    likely: float
     most: float
     machine: float
     now: CaseRecord
@@ -77,7 +79,11 @@ def _are_alike(ratios: Sequence[float]) -> bool:
 
 def _ratio(now: CaseRecord, then: CaseRecord, clock: Clock) -> Ratio | None:
     speeds = _speeds(now, then)
-    if not speeds or not _are_alike([*speeds, *_drifts(now), *_drifts(then)]):
+    if (
+        not speeds
+        or max(speeds) > _SLOWER
+        or not _are_alike([*speeds, *_drifts(now), *_drifts(then)])
+    ):
         return None
     machine, before = statistics.geometric_mean(speeds), median_s(then, clock)
     if now.threads is None:  # the controls run on the host, and cannot excuse a GPU
@@ -85,7 +91,10 @@ def _ratio(now: CaseRecord, then: CaseRecord, clock: Clock) -> Ratio | None:
     # A quicker machine counts half: it may be the earlier controls alone that were disturbed.
     excuse = max(max(speeds), math.sqrt(max(speeds)))
     least = median_interval(samples_of(now, clock))[0] / before / excuse
-    return Ratio(least, median_s(now, clock) / before / min(speeds), machine, now, then)
+    raw = median_s(now, clock) / before
+    return Ratio(
+        least, raw / statistics.geometric_mean(speeds), raw / min(speeds), machine, now, then
+    )
 
 
 def _middle(ratios: Sequence[Ratio]) -> Ratio:
@@ -96,6 +105,8 @@ def _typical(visit: CaseRecord, nights: Nights, clock: Clock) -> Ratio | None:
     """Over the first few of these nights on which the machine was in a like state."""
     each_night = ([r for then in night if (r := _ratio(visit, then, clock))] for night in nights)
     alike = [*map(_middle, itertools.islice(filter(None, each_night), _NIGHTS))]
+    if len(alike) == 1:  # that night may have been lucky
+        return alike[0]._replace(likely=alike[0].least)
     return _middle(alike) if alike else None
 
 
@@ -128,7 +139,7 @@ def _outcome(ratios: Sequence[Ratio], bar: float) -> str:
         return "faster"
     if ratios[0].most <= bar or any(each.most <= math.sqrt(bar) for each in ratios):
         return "steady"
-    above = sum(each.least > bar for each in ratios)
+    above = sum(each.likely > bar and each.least > math.sqrt(bar) for each in ratios)
     if above >= _CONFIRMATIONS:
         return "slower"
     return "steady" if len(ratios) >= _CONFIRMATIONS and not above else "unsure"
