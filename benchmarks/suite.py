@@ -28,7 +28,7 @@ from portamark.measure.baselines.places import Host
 from portamark.measure.baselines.stock_numba import StockNumba
 from portamark.measure.calls import require_applied, verify
 from portamark.measure.catalogue import Entry, select
-from portamark.measure.ceilings import best_rates, blas_rates, probe_rates
+from portamark.measure.ceilings import best_rates, blas_rates, memory_rates, probe_rates
 from portamark.measure.sampling import resident_samples, samples_of
 from portamark.measure.timer import Budget, steady
 from portamark.profiles.costs import profile_of
@@ -47,6 +47,7 @@ class Outcome:
     best: str = REGION
     seconds: dict[str, list[float]] = field(default_factory=dict)
     resident_s: float = 0.0  # of `region`, in the best variant's layout
+    memory_rate: float = 0.0  # probed just after that, because it moves between two speeds
     launches: int = 0
     work: tuple[int, int] = (0, 0)
     data_bytes: int = 0
@@ -64,8 +65,9 @@ class Outcome:
 
     def share(self, ceiling: Ceiling) -> tuple[float, str]:
         level, (moved, flops) = ceiling.level(self.data_bytes), self.work
+        rates = ceiling.bytes_per_s | {MEMORY: self.memory_rate or ceiling.bytes_per_s[MEMORY]}
         least, bound = max(
-            (moved / ceiling.bytes_per_s.get(level, ceiling.bytes_per_s[MEMORY]), level),
+            (moved / rates[level], level),
             (flops / ceiling.flops_per_s[self.precision], "compute"),
         )
         return least / self.resident_s, bound
@@ -103,6 +105,9 @@ def compare(entry: Entry, stock: StockNumba, size: str, options: argparse.Namesp
         with steady(placed.setting.device):
             found.resident_s = statistics.median(resident_samples(problem, placed, Budget(0, 3)))
         found.data_bytes = problem.reference.used_bytes
+    if size != "small" and not options.stored_ceilings:
+        with steady(region.setting.device):
+            found.memory_rate = max(rate for *_, rate in memory_rates(find_target("cpu")))
     return found
 
 

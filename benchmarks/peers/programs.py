@@ -31,7 +31,7 @@ class Peer(ABC):
 
     def fields(self, *arrays: Any, margin: int = 1, ghosts: int = 0) -> list[Any]:
         """`margin` is where rows should be aligned."""
-        self.ghosts, padded = ghosts, [np.pad(a, ghosts, mode="edge") for a in arrays]
+        self.ghosts, padded = ghosts, [np.pad(a, ghosts, "edge") if ghosts else a for a in arrays]
         self._first = [(self.field(array, margin), array) for array in padded]
         return [field for field, _ in self._first]
 

@@ -35,10 +35,10 @@ def is_right(peer: Peer, run: Run, wanted: Any) -> bool:
 def best_setting(peer: Peer, run: Run, wanted: Any) -> dict[str, str]:
     """Leave the peer at the fastest setting that gives the right result."""
     found, reason = [], "its result is wrong"
+    peer.reset()
     for setting in peer.settings:
         peer.setting = setting
         try:
-            peer.reset()
             run(TRIAL_STEPS)
             found.append((min(seconds(run, TRIAL_STEPS) for _ in range(2)), peer.setting))
         except NotImplementedError as error:

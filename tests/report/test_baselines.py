@@ -20,3 +20,11 @@ def test_generated_code_is_held_against_each_baseline_on_its_own_target(tmp_path
     assert f"2.00 s ~2.00{times} ~8.00{times} cpu, soa" in text
     assert "over 0 problems" in text
     assert "wrong: a[3] is 0" in text
+
+
+def test_an_import_is_not_counted_as_verified(tmp_path):
+    text = words(
+        report(tmp_path, case(), case(implementation="OpenMP", origin="babelstream a.log"))
+    )
+    assert "1 verified, 1 imported and not verified here" in text
+    assert text.count("1 of 1 and 1 imported") == 2

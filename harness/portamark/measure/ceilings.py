@@ -59,7 +59,7 @@ def measure_ceilings(blank: CeilingRecord) -> CeilingRecord:
 
 
 def probe_rates(target: Target) -> list[Rate]:
-    return [*_caches(target), *_memory(target), *_arithmetic(target)]
+    return [*_caches(target), *memory_rates(target), *_arithmetic(target)]
 
 
 def best_rates(rates: list[Rate]) -> tuple[dict[str, float], dict[str, float]]:
@@ -94,7 +94,7 @@ def _streams(target: Target, limit: str, total_bytes: int) -> Iterator[Rate]:
     yield _rate(target, limit, probes.read, 3 * size, a, b, c)
 
 
-def _memory(target: Target) -> Iterator[Rate]:
+def memory_rates(target: Target) -> Iterator[Rate]:
     wanted = _CACHES_EXCEEDED * max(target.cache_bytes.values(), default=0)
     wanted = max(wanted, _LEAST_MEMORY_BYTES * (4 if target.is_gpu else 1))
     room = min(psutil.virtual_memory().available, int(target.hardware.get("memory_bytes", 2**62)))
