@@ -85,12 +85,12 @@ def test_wide_samples_confirm_nothing(nights):
 def test_the_hosts_controls_do_not_excuse_a_gpu(tmp_path):
     nights = Nights(tmp_path)
     nights.night(visit(1.0, threads=None))
-    assert nights.outcomes(*[visit(1.15, 1.15, threads=None)] * 3) == ["slower"]
+    assert nights.outcomes(*[visit(1.095, 1.095, threads=None)] * 3) == ["slower"]
 
 
 def test_a_creep_is_found_against_the_first_nights(nights):
     found = [nights.outcomes(*[visit(1.02**k)] * 3)[0] for k in range(1, 9)]
-    assert found == ["steady"] * 5 + ["slower"] + ["steady"] * 2
+    assert found == ["steady"] * 4 + ["slower"] + ["steady"] * 3
 
 
 def test_a_gain_is_measured_twice_and_losing_it_is_a_regression(nights):
