@@ -13,6 +13,7 @@ from made_records import case
 from portamark.records.export import write_csv
 from portamark.records.schema import SCHEMA_VERSION, CaseRecord
 from portamark.records.store import Store
+from portamark.report.history.past import Past
 from portamark.report.site import write_report
 from portamark.report.study import Options
 
@@ -56,6 +57,13 @@ def test_it_is_reported_beside_newer_records_and_never_rewritten(folder, tmp_pat
     for file in folder.glob("*/*"):
         assert (store.folder / file.relative_to(folder)).read_bytes() == file.read_bytes()
     assert json.loads((store.folder / "runs/run-01.jsonl").read_text())["schema"] == SCHEMA_VERSION
+
+
+def test_a_stored_night_is_the_past_of_the_next():
+    store = Store(Path(__file__).with_name("formats") / "3")
+    (verdict,) = store.verdicts()
+    past = Past(store, verdict["machine"], verdict["scope"], "tonight")
+    assert past.expected == past.last_ok.keys() == {"stream.dot cpu test"}
 
 
 def test_records_without_traces_get_no_timeline(tmp_path):
