@@ -1,7 +1,6 @@
 """The workloads that have fields, in each layout on every target."""
 
 import importlib.util
-import re
 
 import pytest
 
@@ -13,8 +12,6 @@ from suites.problems import small_problems
 
 ENTRIES = {entry.name: entry for entry in select(["layout", "stencil.himeno"])}
 LAYOUTS = ("aos", "soa", "aosoa")
-# Bytes. On sm_80, ptxas spills one word to get from 42 registers down to 40.
-KNOWN_SPILLS = {("layout.nbody", "soa"): 4}
 
 
 def builds(name, layout, target):
@@ -40,13 +37,13 @@ def test_each_layout_equals_cpython(name, layout, target):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("name", ENTRIES)
-def test_nvrtc_compiles_without_warnings_or_new_spills(name, layout, require, require_target):
+def test_nvrtc_compiles_without_warnings_or_spills(name, layout, require, require_target):
     require(importlib.util.find_spec("cupy"), "CuPy")
     for text in {build.text for build in builds(name, layout, require_target("cuda:emulator"))}:
-        _, log = gpu.compile_cubin(text, "80", "--ptxas-options=-v")
+        _, log = gpu.compile_without_spills(text, "80")
         assert "warning" not in log
-        spilt = max(map(int, re.findall(r"(\d+) bytes spill", log)))
-        assert spilt <= KNOWN_SPILLS.get((name, layout), 0)
+        assert "0 bytes spill" in log
+        assert not gpu.spilled_bytes(log)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
