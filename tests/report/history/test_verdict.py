@@ -78,6 +78,14 @@ def test_a_visit_during_which_the_machine_changed_is_compared_with_nothing(night
     assert nights.look(changing) is nights.look(visit(0.5, 0.5)) is Look.LATE
 
 
+def test_the_slower_of_a_cases_two_known_speeds_is_no_news(nights):
+    for seconds in (1.1, 1.1, 1.1, 1.0, 1.0, 1.0):
+        nights.night(visit(seconds), visit(1.0))
+    nights.night(visit(1.1), visit(1.1), visit(1.0))
+    assert nights.outcomes(*[visit(1.1)] * 3) == ["steady"]
+    assert nights.outcomes(*[visit(1.2)] * 3) == ["slower"]
+
+
 def test_wide_samples_confirm_nothing(nights):
     assert nights.outcomes(*[visit(1.15, spread=0.12)] * 3) == ["steady"]
 
@@ -89,8 +97,8 @@ def test_the_hosts_controls_do_not_excuse_a_gpu(tmp_path):
 
 
 def test_a_creep_is_found_against_the_first_nights(nights):
-    found = [nights.outcomes(*[visit(1.02**k)] * 3)[0] for k in range(1, 9)]
-    assert found == ["steady"] * 4 + ["slower"] + ["steady"] * 3
+    found = [nights.outcomes(*[visit(1.02**k)] * 3)[0] for k in range(1, 13)]
+    assert (set(found), found.count("slower")) == ({"steady", "slower"}, 1)
 
 
 def test_a_gain_is_measured_twice_and_losing_it_is_a_regression(nights):

@@ -18,7 +18,8 @@ from portamark.report.results import Clock
 
 _ALIKE = 1.2  # beyond this, a control says that the machine differs, and not by how much
 _SLOWER = 1.1  # a neighbour that slows the controls more may slow a case several times as much
-_NIGHTS, _CONFIRMATIONS, _MOST_VISITS = 3, 3, 6
+_NIGHTS, _NIGHTS_OF_SPREAD = 3, 10
+_CONFIRMATIONS, _MOST_VISITS = 3, 6
 
 Nights = Sequence[Sequence[CaseRecord]]  # a case's records on each
 
@@ -104,10 +105,15 @@ def _middle(ratios: Sequence[Ratio]) -> Ratio:
 def _typical(visit: CaseRecord, nights: Nights, clock: Clock) -> Ratio | None:
     """Over the first few of these nights on which the machine was in a like state."""
     each_night = ([r for then in night if (r := _ratio(visit, then, clock))] for night in nights)
-    alike = [*map(_middle, itertools.islice(filter(None, each_night), _NIGHTS))]
-    if len(alike) == 1:  # that night may have been lucky
-        return alike[0]._replace(likely=alike[0].least)
-    return _middle(alike) if alike else None
+    alike = [*itertools.islice(filter(None, each_night), _NIGHTS_OF_SPREAD)]
+    if not alike:
+        return None
+    typical = _middle([*map(_middle, alike[:_NIGHTS])])
+    # Some cases have two speeds, by the luck of each process. Its slower past is no news.
+    leasts = sorted(ratio.least for night in alike for ratio in night)
+    least = min(typical.least, leasts[len(leasts) // 4])
+    # A single night may have been a lucky one.
+    return typical._replace(least=least, likely=least if len(alike) == 1 else typical.likely)
 
 
 def judge(visits: Sequence[CaseRecord], nights: Nights, clock: Clock, threshold: float) -> Finding:
