@@ -41,6 +41,7 @@ class Ratio(NamedTuple):
     machine: float
     now: CaseRecord
     then: CaseRecord
+    over_quickest: float = 1.0  # `most`, against the quicker quarter of its past
 
 
 @dataclass(frozen=True)
@@ -109,9 +110,11 @@ def _typical(visit: CaseRecord, nights: Nights, clock: Clock) -> Ratio | None:
     if not alike:
         return None
     typical = _middle([*map(_middle, alike[:_NIGHTS])])
-    # Some cases have two speeds, by the luck of each process. Its slower past is no news.
+    # Some cases have two speeds, by the luck of each process. Neither of them is news.
     leasts = sorted(ratio.least for night in alike for ratio in night)
     least = min(typical.least, leasts[len(leasts) // 4])
+    mosts = sorted((ratio.most for night in alike for ratio in night), reverse=True)
+    typical = typical._replace(over_quickest=mosts[len(mosts) // 4])
     # A single night may have been a lucky one.
     return typical._replace(least=least, likely=least if len(alike) == 1 else typical.likely)
 
@@ -126,7 +129,7 @@ def judge(visits: Sequence[CaseRecord], nights: Nights, clock: Clock, threshold:
             shown = min(ratios, key=lambda ratio: ratio.most)
         now, then, machine = shown.now, shown.then, shown.machine
         is_open = outcome == "unsure" or (
-            outcome == "steady" and len(ratios) == 1 and shown.most < 1 / bar
+            outcome == "steady" and len(ratios) == 1 and shown.over_quickest < 1 / bar
         )
     else:
         quickest = partial(min, key=partial(median_s, clock=clock))
@@ -141,7 +144,7 @@ def judge(visits: Sequence[CaseRecord], nights: Nights, clock: Clock, threshold:
 
 
 def _outcome(ratios: Sequence[Ratio], bar: float) -> str:
-    if len(ratios) > 1 and all(each.most < 1 / bar for each in ratios):
+    if len(ratios) > 1 and all(each.over_quickest < 1 / bar for each in ratios):
         return "faster"
     if ratios[0].most <= bar or any(each.most <= math.sqrt(bar) for each in ratios):
         return "steady"
