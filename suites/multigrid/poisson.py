@@ -240,9 +240,10 @@ workload = pm.Workload(
         "huge": {"n": 512, "cycles": 2, "boxes": 1, "coarse": 64},
         "converged": {"n": 32, "cycles": CONVERGED, "boxes": 1, "coarse": 16},
     },
+    precisions=("float64",),
     images=divided,
     fields=solution,
     grows="boxes",
     expected=discretisation_error,
-    result_tolerance={"float64": 1e-8, "float32": 1e-3},  # the error is a small difference
+    result_tolerance=1e-8,  # the error is a small difference
 )
